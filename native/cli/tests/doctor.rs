@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 use std::process::Command;
-use std::thread;
+use std::{fs, thread};
 
 use serde_json::Value;
 
@@ -46,21 +46,27 @@ fn a_problem_comes_with_its_fix_and_fails_the_command() {
     assert_eq!(doctor("", "--transport pigeon").0, 2);
 }
 
-#[test]
-fn two_doctors_fetch_from_each_other_by_the_transport_that_they_report() {
+/// Has two doctors with these arguments name each other, and returns the report of one.
+fn fetch_by_fabric(arguments: &str) -> String {
     let free = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
     let [a, b] = free.map(|listener| listener.local_addr().unwrap().port());
     let run = |own, other| {
-        doctor("", &format!("--provider tcp --json --port {own} --peer 127.0.0.1:{other}"))
+        doctor("", &format!("{arguments} --json --port {own} --peer 127.0.0.1:{other}"))
     };
     let both = thread::scope(|scope| {
         let other = scope.spawn(|| run(b, a));
         [run(a, b), other.join().unwrap()]
     });
-    for (status, json) in both {
-        let found = finding(&json, "transfer")["found"].to_string();
-        assert!(status == 0 && found.contains("MB/s") && found.contains("by fabric"), "{json}");
+    for (status, json) in &both {
+        let found = finding(json, "transfer")["found"].to_string();
+        assert!(*status == 0 && found.contains("MB/s") && found.contains("by fabric"), "{json}");
     }
+    both[0].1.clone()
+}
+
+#[test]
+fn two_doctors_fetch_from_each_other_by_the_transport_that_they_report() {
+    fetch_by_fabric("--provider tcp");
 }
 
 #[test]
@@ -70,4 +76,28 @@ fn a_peer_that_is_this_process_is_a_failed_transfer() {
         (status, &finding(&json, "transfer")["found"]),
         (1, &"127.0.0.1:7348 is this process".into())
     );
+}
+
+/// One test, because it leaves the guest's only device broken.
+#[test]
+#[ignore = "needs integration-tests/soft-roce/run"]
+fn an_active_port_carries_the_transfer_and_each_way_to_lose_it_comes_with_its_fix() {
+    let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
+    assert_eq!(host.trim(), "soft-roce", "this test must not break a real host's device");
+    let found = |json: &str, topic| finding(json, topic)["found"].as_str().unwrap().to_owned();
+    let broken = |damage, topic, fix| {
+        let (status, json) = doctor(damage, "--memory 32m --json");
+        assert!(status == 1 && json.contains(r#""transport":"socket""#), "{json}");
+        assert!(finding(&json, topic)["problem"].to_string().contains(fix), "{json}");
+        found(&json, topic)
+    };
+
+    let json = fetch_by_fabric("--memory 32m");
+    assert!(found(&json, "RDMA ports").starts_with("rxe0/1 is ACTIVE"), "{json}");
+    assert!(found(&json, "libfabric").contains("verbs"), "{json}");
+    assert_eq!(found(&json, "device files"), "usable");
+
+    assert_eq!(broken("rm /dev/infiniband/*", "device files", "into the container"), "unusable");
+    let ports = broken("ip link set roce0 down", "RDMA ports", "`ip link set DEVICE up`");
+    assert!(ports.starts_with("rxe0/1 is DOWN"), "{ports}");
 }

@@ -93,7 +93,7 @@ impl Checkup {
             Finding {
                 topic: "device files",
                 found: if facts.device_files.is_ok() { "usable" } else { "unusable" }.into(),
-                problem: facts.device_files.err().filter(|_| wants_rdma && failure.is_some()),
+                problem: facts.device_files.err().filter(|_| wants_rdma && transport != "fabric"),
             },
             Finding {
                 topic: "libfabric",
@@ -191,7 +191,8 @@ mod tests {
     #[test]
     fn ports_that_are_all_down_are_a_problem_unless_sockets_were_asked_for() {
         let down = || facts(&["DOWN", "INIT"]);
-        assert_eq!(problems(&Checkup::new(&Config::default(), None, down())), ["RDMA ports"]);
+        let checkup = Checkup::new(&Config::default(), None, down());
+        assert_eq!(problems(&checkup), ["RDMA ports", "device files"]);
         let sockets = Config { transport: Transport::Socket, ..Config::default() };
         assert!(Checkup::new(&sockets, None, down()).is_healthy());
     }

@@ -67,11 +67,17 @@ impl fmt::Display for Report {
 }
 
 /// Across hosts, every process fetches from every other. On one, the first fetches from the second.
-pub fn measure(team: &Team, block_size: usize, tasks: u32, duration: Duration) -> Result<Report> {
+/// A process serves up to `served` bytes, and a task fetches up to a quarter of that.
+pub fn measure(
+    team: &Team,
+    served: usize,
+    block_size: usize,
+    tasks: u32,
+    duration: Duration,
+) -> Result<Report> {
     let (others, first) = (team.others(), team.rank() == 0);
-    // Up to 64 MiB for each task and 256 MiB in all: more than the CPU's caches, less than memory.
-    let maps = ((64 << 20) / (block_size * others.len())).clamp(1, 256);
-    let reducers = ((256 << 20) / (maps * others.len() * block_size)).clamp(1, 512);
+    let maps = (served / 4 / (block_size * others.len())).clamp(1, 256);
+    let reducers = (served / (maps * others.len() * block_size)).clamp(1, 512);
     let shape = Shape { block_size, maps: maps as u32, reducers: reducers as u32 };
     let servers = if team.is_across_hosts() || first { others } else { Vec::new() };
     let shuffle = Shuffle::new(team, shape, team.is_across_hosts() || !first, &servers)?;

@@ -57,7 +57,8 @@ impl Benchmark {
             Self::Fetch(it) => {
                 let settings = format!("fetch --block-size {}", it.block_size);
                 it.run.report(2, settings, usual, |team| {
-                    fetch::measure(team, it.block_size, it.tasks, it.run.seconds)
+                    // More than the CPU's caches, less than memory.
+                    fetch::measure(team, 256 << 20, it.block_size, it.tasks, it.run.seconds)
                 })
             }
             Self::Latency(it) => {
@@ -90,7 +91,8 @@ pub fn exchange(
 ) -> Result<String> {
     let (roster, settings) = (Roster::of_two(own, other), "doctor".into());
     let team = Team::assemble(roster, config, encrypt, settings, Options::default())?;
-    let report = team.run(|team| fetch::measure(team, 1 << 20, 2, Duration::from_secs(1)))?;
+    let report =
+        team.run(|team| fetch::measure(team, 16 << 20, 1 << 20, 2, Duration::from_secs(1)))?;
     Ok(report.headline())
 }
 
