@@ -6,7 +6,7 @@
 #     test-slow                the tests that are tagged Slow
 #     test-sql                 Spark's own adaptive-execution and join suites, with Faro
 #     test-versions            every Spark in brief on its newest JDK; test-brief-4.1 is one
-#     test-packages            the tarball, a clone and `cargo install`, as a new user
+#     test-packages            the last commit's clone, tarball and `cargo install`, as a new user
 #   make lint, make format
 #   make dist                the command, the library, conf/, the jars and a tarball, in dist/
 #   make install PREFIX=dir  copies dist/ to dir, keeping the files that dir/conf already has
@@ -29,7 +29,7 @@ MAKEFLAGS += --no-print-directory
 cargo_target = $(or $(CARGO_TARGET_DIR),target)
 java_sources = $(shell find scala integration-tests -name '*.java' -not -path '*/target/*')
 shell_sources = $(shell grep -rlE '^(.!.*\b(ba)?sh$$|. shellcheck shell=)' \
-	--exclude-dir=target .ci sbt scripts integration-tests)
+	--exclude-dir=target .ci integration-tests native sbt scripts)
 python_tools = $$(scripts/venv scripts/lint-requirements.txt)
 
 demo bench: FARO_PROFILE = release
@@ -60,8 +60,7 @@ test-sql: test-binaries
 	FARO_SPARK=4.3 sbt/sbt sparkSql/test
 
 test-packages:
-	$(MAKE) dist SPARKS=4.3
-	for way in tarball clone cargo; do integration-tests/packages $$way; done
+	integration-tests/packages
 
 test-versions: $(brief_tests)
 
@@ -75,7 +74,7 @@ test-binaries: compiler
 	cargo build --locked --workspace --all-targets $(cargo_profile)
 
 test-native: test-binaries
-	@scripts/apt-install ip:iproute2 mount:mount unshare:util-linux
+	@scripts/apt-install ip:iproute2 mount:mount script:bsdutils unshare:util-linux
 	cargo test --locked --workspace $(cargo_profile)
 	integration-tests/fabrics $(cargo_profile)
 
@@ -123,7 +122,7 @@ native: compiler
 	$(if $(filter dist,$(FARO_PROFILE)),scripts/portable-build,cargo build --locked --workspace $(cargo_profile))
 
 jars: native
-	sbt/sbt spark/package yarn/package bench/package
+	sbt/sbt spark/package yarn/package mapreduce/package bench/package
 
 compiler:
 	@scripts/apt-install cc:build-essential
@@ -134,4 +133,4 @@ linters: compiler
 
 clean:
 	cargo clean
-	rm -rf build dist {project,project/project,scala/*,integration-tests{,/*}}/target
+	rm -rf build dist {project,project/project,scala/*,scala/yarn/stand-in,integration-tests{,/*}}/target

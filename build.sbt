@@ -49,6 +49,13 @@ val againstSpark = Seq(Compile, Test).flatMap { scope =>
   scalacOptions += (if (Spark.scalaBinary == "2.13") "-target:17" else "-Xlint:-unused")
 )
 
+/** A jar for users, which holds the core, the licence and the given native files too. */
+def shipped(jar: String, native: => Seq[(File, String)]) = Seq(
+  Compile / packageBin / artifactPath := jars / jar,
+  Compile / packageBin / mappings ++= (core / Compile / packageBin / mappings).value,
+  Compile / packageBin / mappings ++= native :+ (checkout / "LICENSE" -> "META-INF/LICENSE")
+)
+
 val testedOnSpark = Seq(
   libraryDependencies += "org.scalatest" %% "scalatest" % "3.2.19" % Test,
   Test / fork := true,
@@ -83,17 +90,13 @@ lazy val spark = project
   .in(file("scala/spark"))
   .dependsOn(core)
   .settings(againstSpark, testedOnSpark)
+  .settings(shipped(s"faro-spark-$forSpark.jar", Seq(Native.library)))
   .settings(
     Compile / resourceGenerators += Def.task {
       val properties = (Compile / resourceManaged).value / "faro" / "build.properties"
       IO.writeLines(properties, Seq(s"version=${version.value}", s"spark=${Spark.minor}"))
       Seq(properties)
     },
-    Compile / packageBin / artifactPath :=
-      jars / s"faro-spark-$forSpark.jar",
-    Compile / packageBin / mappings ++=
-      (core / Compile / packageBin / mappings).value ++
-        Seq(Native.library, checkout / "LICENSE" -> "META-INF/LICENSE"),
     moduleName := s"faro-spark-${Spark.minor}",
     projectInfo ~= (_.withNameFormal("Faro")),
     description := "A native shuffle engine for Apache Spark",
@@ -115,14 +118,8 @@ lazy val spark = project
 lazy val yarn = project
   .in(file("scala/yarn"))
   .dependsOn(core, yarnStandIn)
-  .settings(plainJava, againstOldest)
-  .settings(
-    Compile / mainClass := None,
-    Compile / packageBin / artifactPath := jars / "faro-yarn.jar",
-    Compile / packageBin / mappings ++=
-      (core / Compile / packageBin / mappings).value ++
-        Seq(Native.command, checkout / "LICENSE" -> "META-INF/LICENSE")
-  )
+  .settings(plainJava, againstOldest, shipped("faro-yarn.jar", Seq(Native.command)))
+  .settings(Compile / mainClass := None)
 
 // In place of Spark's yarn-shuffle jar, which pyspark lacks. It is never shipped.
 lazy val yarnStandIn = project.in(file("scala/yarn/stand-in")).settings(plainJava, againstOldest)
@@ -131,15 +128,11 @@ lazy val yarnStandIn = project.in(file("scala/yarn/stand-in")).settings(plainJav
 lazy val mapreduce = project
   .in(file("scala/mapreduce"))
   .dependsOn(core)
-  .settings(plainJava)
+  .settings(plainJava, shipped("faro-mapreduce.jar", Seq(Native.library, Native.command)))
   .settings(
     libraryDependencies ++= hadoop("3.3.4", "common", "mapreduce-client-shuffle").map(_ % Provided),
     publishMavenStyle := false,
-    javacOptions += "-Xlint:-classfile",
-    Compile / packageBin / artifactPath := jars / "faro-mapreduce.jar",
-    Compile / packageBin / mappings ++=
-      (core / Compile / packageBin / mappings).value ++
-        Seq(Native.library, Native.command, checkout / "LICENSE" -> "META-INF/LICENSE")
+    javacOptions += "-Xlint:-classfile"
   )
 
 lazy val bench = project
