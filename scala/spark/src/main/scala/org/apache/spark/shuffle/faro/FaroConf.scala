@@ -2,6 +2,7 @@ package org.apache.spark.shuffle.faro
 
 import java.util.Locale
 
+import _root_.faro.service.Supervisor
 import _root_.io.netty.util.NetUtil
 import org.apache.commons.text.similarity.LevenshteinDistance
 
@@ -29,11 +30,13 @@ private[faro] final class FaroConf(conf: SparkConf) {
     BroadcastMinExecutors(conf)
   val eagerLimit: Option[Int] = EagerLimit.in(conf)
 
-  /** A warning for each key that looks like Faro's and is not. */
+  /** A warning for each key that looks like Faro's and is not. The daemon checks its own. */
   def unknownKeys: Seq[String] = {
     val known = All.map(_.key)
     val ours = conf.getAll.map(_._1).filter(_.toLowerCase(Locale.ROOT).startsWith(Prefix))
-    ours.filterNot(known.contains).sorted.toSeq.map { key =>
+    // A standalone service reads the same spark-defaults.conf as applications do.
+    val unknown = ours.filterNot(key => known.contains(key) || key.startsWith(Supervisor.PREFIX))
+    unknown.sorted.toSeq.map { key =>
       val nearest = known.minBy(LevenshteinDistance.getDefaultInstance.apply(key, _).intValue)
       s"Ignoring $key, which is not a setting of Faro's. Did you mean $nearest?"
     }

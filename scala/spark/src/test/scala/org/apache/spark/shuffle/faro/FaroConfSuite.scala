@@ -65,6 +65,10 @@ class FaroConfSuite extends AnyFunSuite {
     assert(warnings.size == 1 && warnings.head.contains("Did you mean spark.shuffle.faro.memory?"))
   }
 
+  test("the daemon's keys, in a file that applications read too, are not taken for slips") {
+    assert(read("spark.shuffle.faro.service.port" -> "7400").unknownKeys.isEmpty)
+  }
+
   test("a value may refer to another setting, as in Spark's own") {
     val conf =
       read("spark.site.budget" -> "64m", FaroConf.Memory.key -> reference("spark.site.budget"))
