@@ -32,9 +32,12 @@ public final class Announcement {
   /** Null if the answer tells of no daemon. */
   public static Announcement fromAnswer(Map<String, String[]> answer) {
     String[] daemon = answer.get(KEY);
-    return daemon == null
-        ? null
-        : new Announcement(daemon[0], Integer.parseInt(daemon[1]), answer.keySet());
+    if (daemon == null) {
+      return null;
+    }
+    Announcement found = new Announcement(daemon[0], Integer.parseInt(daemon[1]), answer.keySet());
+    found.executors.remove(KEY);
+    return found;
   }
 
   public Map<String, String[]> toAnswer() {

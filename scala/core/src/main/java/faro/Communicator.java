@@ -45,13 +45,8 @@ public final class Communicator {
     this.size = members.size();
     this.whileWaiting = whileWaiting;
     Message message = new Message().putLong(context).putInt(size);
-    for (Peer member : members) {
-      message.putString(member.address).putPort(member.port).putLong(member.incarnation);
-    }
-    message.putInt(rank).putLong(timeoutMillis).putBoolean(eagerLimit != null);
-    if (eagerLimit != null) {
-      message.putInt(eagerLimit);
-    }
+    members.forEach(message::putPeer);
+    message.putInt(rank).putLong(timeoutMillis).putNullable(eagerLimit);
     handle = join(engine.handle, message.toArray());
   }
 

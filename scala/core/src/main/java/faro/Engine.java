@@ -48,10 +48,7 @@ public final class Engine implements AutoCloseable {
 
   /** Makes the Spark map outputs in an executor's block manager directories readable. */
   public void addExecutor(String executor, String[] directories, int subdirectories) {
-    Message message = new Message().putString(executor).putInt(directories.length);
-    for (String directory : directories) {
-      message.putString(directory);
-    }
+    Message message = new Message().putString(executor).putStrings(directories);
     addExecutor(handle, message.putInt(subdirectories).toArray());
   }
 

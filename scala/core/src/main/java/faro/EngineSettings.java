@@ -60,11 +60,7 @@ public final class EngineSettings {
     message.putBoolean(openServices);
     message.putString(address).putNullable(networkInterface).putPort(firstPort).putPort(lastPort);
     message.putString(transport).putString(provider).putBoolean(fallback).putLong(memoryBytes);
-    message.putBoolean(workers != null);
-    if (workers != null) {
-      message.putInt(workers);
-    }
-    message.putLong(connectTimeoutMillis).putLong(timeoutMillis);
+    message.putNullable(workers).putLong(connectTimeoutMillis).putLong(timeoutMillis);
     return message.putInt(retries).putLong(retryWaitMillis).putNullable(logConfig).toArray();
   }
 }

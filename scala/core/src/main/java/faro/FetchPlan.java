@@ -52,7 +52,7 @@ public final class FetchPlan {
       long estimatedBytes) {
     sources.putString(executor).putBoolean(peer != null);
     if (peer != null) {
-      sources.putString(peer.address).putPort(peer.port).putLong(peer.incarnation);
+      sources.putPeer(peer);
     }
     sources.putInt(mapIndexes.length);
     for (int i = 0; i < mapIndexes.length; i++) {

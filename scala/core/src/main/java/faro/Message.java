@@ -64,6 +64,20 @@ public final class Message {
     return text == null ? putBoolean(false) : putBoolean(true).putString(text);
   }
 
+  Message putNullable(Integer number) {
+    return number == null ? putBoolean(false) : putBoolean(true).putInt(number);
+  }
+
+  public Message putStrings(String[] texts) {
+    putInt(texts.length);
+    Arrays.stream(texts).forEach(this::putString);
+    return this;
+  }
+
+  Message putPeer(Peer peer) {
+    return putString(peer.address).putPort(peer.port).putLong(peer.incarnation);
+  }
+
   Message putAll(Message other) {
     room(other.buffer.position()).put(other.buffer.array(), 0, other.buffer.position());
     return this;
@@ -95,7 +109,7 @@ public final class Message {
     return new String(getBytes(), UTF_8);
   }
 
-  Map<String, Long> getNumbers() {
+  public Map<String, Long> getNumbers() {
     Map<String, Long> numbers = new TreeMap<>();
     for (int left = getInt(); left > 0; left--) {
       numbers.put(getString(), getLong());

@@ -29,11 +29,7 @@ final class Orders {
       throw new IllegalArgumentException(subdirectories + " is not a number of subdirectories");
     }
     Message message = order(1).putString(application).putString(executor);
-    message.putInt(directories.length);
-    for (String directory : directories) {
-      message.putString(directory);
-    }
-    return finish(message.putInt(subdirectories));
+    return finish(message.putStrings(directories).putInt(subdirectories));
   }
 
   static byte[] addMapReduceJob(String application, String job) {
@@ -42,10 +38,6 @@ final class Orders {
 
   static byte[] removeExecutor(String application, String executor) {
     return finish(order(3).putString(application).putString(executor));
-  }
-
-  static byte[] removeShuffle(String application, int shuffle) {
-    return finish(order(4).putString(application).putInt(shuffle));
   }
 
   static byte[] removeApplication(String application) {

@@ -138,11 +138,6 @@ public final class Supervisor implements Closeable {
     }
   }
 
-  /** Closes a shuffle's files, so that deleting them frees their space. */
-  public synchronized void removeShuffle(String application, int shuffle) {
-    tell(Orders.removeShuffle(application, shuffle));
-  }
-
   /** Forgets an application, and closes its links and files. */
   public synchronized void removeApplication(String application) {
     if (applications.remove(application) != null) {
@@ -152,11 +147,8 @@ public final class Supervisor implements Closeable {
 
   /** The counts and levels of the daemon's present run, if there is one, and {@code restarts}. */
   public synchronized Map<String, Long> counters() {
-    Map<String, Long> counters = new TreeMap<>();
     Message answer = tell(Orders.COUNT);
-    for (int left = answer == null ? 0 : answer.getInt(); left > 0; left--) {
-      counters.put(answer.getString(), answer.getLong());
-    }
+    Map<String, Long> counters = answer == null ? new TreeMap<>() : answer.getNumbers();
     counters.put("restarts", restarts);
     return counters;
   }

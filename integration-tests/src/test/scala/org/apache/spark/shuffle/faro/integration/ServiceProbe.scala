@@ -35,7 +35,7 @@ object ServiceProbe extends Assertions {
     first.register("thief", other.write("private"))
     other.register("1", other.write("other"))
     val daemon = first.ask(first.id)
-    assert(daemon.executors.contains("1") && !daemon.executors.contains("thief"))
+    assert(daemon.executors.toArray.toSeq == Seq("1"))
     assert(first.fetch(daemon, "1") == "first")
     assertThrows[FetchException](first.fetch(daemon, "thief"))
     assertThrows[ExecutionException](first.ask(other.id))

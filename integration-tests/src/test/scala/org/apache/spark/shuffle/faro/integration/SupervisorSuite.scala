@@ -50,7 +50,6 @@ class SupervisorSuite extends AnyFunSuite with Eventually {
         supervisor.addApplication(application(name).owner(sys.props("user.name")).encrypt(true))
         Seq("1", "2").foreach(supervisor.addExecutor(name, _, directory(s"$name/x"), 64))
       }
-      supervisor.removeShuffle("two", 0)
       supervisor.removeExecutor("two", "1")
       supervisor.removeApplication("three")
       assert(known(supervisor) == Seq(2, 2, 0))
