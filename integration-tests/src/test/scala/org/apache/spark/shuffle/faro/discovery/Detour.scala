@@ -28,8 +28,8 @@ final class Detour(executor: String, private var allowance: Long = Long.MaxValue
 
   private val relayed =
     real.copy(peer = new Peer("127.0.0.1", listener.getLocalPort, peer.incarnation))
-  private val reporters = Registry.reporters(SparkEnv.get)
-  registry.askSync[Boolean]((Registry.Join, executor, Some(relayed.toWire), reporters(executor)))
+  private val endpoints = Registry.endpoints(SparkEnv.get)
+  registry.askSync[Boolean]((Registry.Join, executor, Some(relayed.toWire), endpoints(executor)))
 
   inBackground {
     while (true) {

@@ -8,10 +8,10 @@ import org.apache.spark.{HashPartitioner, SparkConf, SparkContext, SparkEnv, Spa
 import org.apache.spark.internal.config
 import org.apache.spark.rdd.RDD
 import org.apache.spark.scheduler.ExecutorCacheTaskLocation
+import org.apache.spark.shuffle.faro.monitor.Counters
 
 /** A Spark job that runs `faro doctor` inside every executor, after a shuffle among them all. */
 object Doctor {
-  private val Paths = Seq("fabric", "socket", "local", "stock")
   private val Json = new ObjectMapper
 
   private final case class Visit(
@@ -20,6 +20,33 @@ object Doctor {
       healthy: Boolean,
       text: String,
       json: String)
+
+  /** @param bytes what each path moved in the shuffle, with which there may be a `problem` */
+  private final class Findings(
+      visits: Seq[Visit],
+      bytes: Seq[(String, Long)],
+      problem: Option[String]) {
+    val healthy: Boolean = problem.isEmpty && visits.forall(_.healthy)
+
+    def text: String = {
+      val reports = visits.map(it => s"Executor ${it.executor} on ${it.host}\n${it.text}\n")
+      val moved = bytes.map { case (path, count) => s"$path $count" }.mkString(", ")
+      val shuffle = s"Bytes of a shuffle among them: $moved" +: problem.map("PROBLEM: " + _).toSeq
+      (reports ++ shuffle).mkString("\n")
+    }
+
+    def json: String = {
+      val report = Json.createObjectNode().put("healthy", healthy)
+      val all = report.putArray("executors")
+      visits.foreach { it =>
+        val entry = all.addObject().put("id", it.executor).put("host", it.host)
+        entry.replace("report", Json.readTree(it.json))
+      }
+      val moved = report.putObject("shuffle").put("problem", problem.orNull)
+      bytes.foreach { case (path, count) => moved.put(s"$path.bytes", count) }
+      report.toString
+    }
+  }
 
   def main(arguments: Array[String]): Unit = {
     require(arguments.forall(_ == "--json"), "the only option is --json")
@@ -30,11 +57,15 @@ object Doctor {
       .set("spark.shuffle.reduceLocality.enabled", "false")
       .setIfMissing("spark.scheduler.minRegisteredResourcesRatio", "1")
     val sc = new SparkContext(conf)
-    try examine(sc, asJson = arguments.nonEmpty)
-    finally sc.stop()
+    try {
+      val findings = examine(sc)
+      println(if (arguments.isEmpty) findings.text else findings.json)
+      if (!findings.healthy)
+        throw new SparkException("Faro's doctor found problems: see its report")
+    } finally sc.stop()
   }
 
-  private def examine(sc: SparkContext, asJson: Boolean): Unit = {
+  private def examine(sc: SparkContext): Findings = {
     // With dynamic allocation, there may be no executor until a task wants one.
     sc.parallelize(Seq(0), 1).count()
     val executors = if (sc.isLocal) Seq(SparkContext.DRIVER_IDENTIFIER) else sc.getExecutorIds()
@@ -43,29 +74,11 @@ object Doctor {
     })
     val failure = Try(shuffle(onEach)).failed.toOption.map(_.getMessage)
     val totals = FaroStatus.totals()
-    val bytes = Paths.map(path => path -> totals.get(s"$path.bytes").longValue)
-    val problem = failure.orElse(Option("Spark's own fetcher or reader had to run").filter(_ =>
-      totals.get("stock.blocks") + totals.get("reader.stock") > 0))
-    val visits = onEach.map(visit).collect().toSeq
-    val healthy = problem.isEmpty && visits.forall(_.healthy)
-
-    if (asJson) {
-      val report = Json.createObjectNode().put("healthy", healthy)
-      val all = report.putArray("executors")
-      visits.foreach { it =>
-        val entry = all.addObject().put("id", it.executor).put("host", it.host)
-        entry.replace("report", Json.readTree(it.json))
-      }
-      val moved = report.putObject("shuffle").put("problem", problem.orNull)
-      bytes.foreach { case (path, count) => moved.put(s"$path.bytes", count) }
-      println(report)
-    } else {
-      visits.foreach(it => println(s"Executor ${it.executor} on ${it.host}\n${it.text}\n"))
-      val moved = bytes.map { case (path, count) => s"$path $count" }.mkString(", ")
-      println(s"Bytes of a shuffle among them: $moved")
-      problem.foreach(it => println(s"PROBLEM: $it"))
-    }
-    if (!healthy) throw new SparkException("Faro's doctor found problems: see its report")
+    val bytes = Counters.Paths.map(path => path -> totals.get(s"$path.bytes").longValue)
+    val fellBack = totals.get("stock.blocks") + totals.get("reader.stock") > 0
+    val problem =
+      failure.orElse(if (fellBack) Some("Spark's own fetcher or reader had to run") else None)
+    new Findings(onEach.map(visit).collect().toSeq, bytes, problem)
   }
 
   /** Every map has a block for every reducer. */

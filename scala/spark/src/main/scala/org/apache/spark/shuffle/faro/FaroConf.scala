@@ -23,11 +23,9 @@ private[faro] final class FaroConf(conf: SparkConf) {
   val nativeReader: Boolean = Reader(conf) == "native"
   val fallback: Boolean = Fallback(conf)
   val logConfig: Option[String] = LogConfig.in(conf)
-  val broadcast: Boolean =
-    Broadcast(conf) && nativeReader && !Utils.isLocalMaster(conf)
+  val broadcast: Boolean = Broadcast(conf) && nativeReader && !Utils.isLocalMaster(conf)
   val broadcastMinBytes: Long = BroadcastMinSize(conf)
-  val broadcastMinExecutors: Int =
-    BroadcastMinExecutors(conf)
+  val broadcastMinExecutors: Int = BroadcastMinExecutors(conf)
   val eagerLimit: Option[Int] = EagerLimit.in(conf)
 
   /** A warning for each key that looks like Faro's and is not. The daemon checks its own. */

@@ -8,6 +8,7 @@ import org.apache.spark.shuffle._
 import org.apache.spark.shuffle.faro.FaroShuffleManager.MapsOfShuffles
 import org.apache.spark.shuffle.faro.monitor.Monitor
 import org.apache.spark.shuffle.faro.read.FaroShuffleReader
+import org.apache.spark.shuffle.faro.write.FaroShuffleWriter
 import org.apache.spark.shuffle.sort.SortShuffleManager
 import org.apache.spark.util.collection.OpenHashSet
 
@@ -99,19 +100,17 @@ private[spark] class FaroShuffleManager(conf: SparkConf, isDriver: Boolean)
   }
 
   /** What about a shuffle only Spark's reader can handle, if anything. */
-  private def whyStock(handle: BaseShuffleHandle[_, _, _]): Option[String] = {
-    val plugin = config.SHUFFLE_IO_PLUGIN_CLASS
+  private def whyStock(handle: BaseShuffleHandle[_, _, _]): Option[String] =
     if (handle.dependency.isShuffleMergeFinalizedMarked) Some("its blocks are push-merged")
-    else if (conf.get(plugin) != plugin.defaultValueString) Some(s"${plugin.key} is set")
+    else if (SparkSettings.hasStoragePlugin(conf))
+      Some(s"${config.SHUFFLE_IO_PLUGIN_CLASS.key} is set")
     // Attempts of a map then share an id, so a cached index could be another attempt's.
     else if (conf.get(config.SHUFFLE_USE_OLD_FETCH_PROTOCOL)) Some("it uses the old fetch protocol")
     else None
-  }
 }
 
 private object FaroShuffleManager {
 
   /** Spark 3.5 has no accessor for it, and Spark's `getWriter` is costly to call for this alone. */
-  private val MapsOfShuffles = classOf[SortShuffleManager].getDeclaredField("taskIdMapsForShuffle")
-  MapsOfShuffles.setAccessible(true)
+  private val MapsOfShuffles = PrivateField(classOf[SortShuffleManager], "taskIdMapsForShuffle")
 }

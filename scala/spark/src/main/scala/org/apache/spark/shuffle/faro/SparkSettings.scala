@@ -31,6 +31,10 @@ private[faro] object SparkSettings {
   /** Whether no plaintext may leave the host. */
   def encryptsWire(conf: SparkConf): Boolean = WireEncryption.exists(_.in(conf).contains(true))
 
+  /** Whether a `ShuffleDataIO` plugin may keep map output somewhere else than in Spark's files. */
+  def hasStoragePlugin(conf: SparkConf): Boolean =
+    conf.get(SHUFFLE_IO_PLUGIN_CLASS) != SHUFFLE_IO_PLUGIN_CLASS.defaultValueString
+
   /** Throws for a value that would otherwise fail only when an executor or a task reads it. */
   def check(conf: SparkConf): Unit =
     checked

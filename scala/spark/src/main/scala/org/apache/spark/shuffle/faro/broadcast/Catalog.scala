@@ -7,6 +7,7 @@ import scala.reflect.ClassTag
 
 import org.apache.spark.{SparkConf, SparkEnv}
 import org.apache.spark.broadcast.{Broadcast, BroadcastFactory, TorrentBroadcast}
+import org.apache.spark.shuffle.faro.PrivateField
 
 /**
  * The driver's list of the broadcasts that are large enough to multicast.
@@ -16,8 +17,8 @@ import org.apache.spark.broadcast.{Broadcast, BroadcastFactory, TorrentBroadcast
  */
 private final class Catalog(env: SparkEnv, minBytes: Long) extends BroadcastFactory {
   private val entries = new WeakHashMap[Broadcast[_], Catalog.Entry]
-  private val checksums = Internals.field(classOf[TorrentBroadcast[_]], "checksums")
-  private val factory = Internals.field(env.broadcastManager.getClass, "broadcastFactory")
+  private val checksums = PrivateField(classOf[TorrentBroadcast[_]], "checksums")
+  private val factory = PrivateField(env.broadcastManager.getClass, "broadcastFactory")
   private val stock = factory.get(env.broadcastManager).asInstanceOf[BroadcastFactory]
   factory.set(env.broadcastManager, this)
 

@@ -91,7 +91,7 @@ private[faro] final class Distributor(env: SparkEnv) extends RpcEndpoint with Lo
       executors: Seq[String],
       invited: Promise[Option[String]]): Unit = {
     val node = FaroExecutor(env).requireNode()
-    val endpoints = Registry.reporters(env)
+    val endpoints = Registry.endpoints(env)
     val found = node.executor.membership.lookUp(executors.filter(endpoints.contains))
     val members = executors.flatMap(found.get).toList
     if (members.size >= settings.broadcastMinExecutors) {

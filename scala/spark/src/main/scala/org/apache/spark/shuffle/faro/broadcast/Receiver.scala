@@ -25,7 +25,7 @@ private[faro] final class Receiver(node: Node) {
   private val threads = ThreadUtils.newDaemonCachedThreadPool("faro-multicast")
   private val receipts = new ConcurrentHashMap[Long, Receipt]
 
-  Internals.beforeEachRead(env)(id => Option(TaskContext.get()).flatMap(supply(id, _)))
+  ReadHook.install(env)(id => Option(TaskContext.get()).flatMap(supply(id, _)))
 
   def answer(context: RpcCallContext): PartialFunction[Any, Unit] = {
     case (Invite, wire: Round.Wire @unchecked, rank: Int) =>

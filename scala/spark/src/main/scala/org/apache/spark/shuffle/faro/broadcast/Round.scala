@@ -33,8 +33,7 @@ private final class Round(
     // Barrier stages have the contexts that are not negative.
     val context = -1L - number
     val peers = Arrays.asList(members.map(_.peer): _*)
-    val group =
-      new Communicator(engine, context, peers, rank, timeout, null, () => ())
+    val group = new Communicator(engine, context, peers, rank, timeout, null, () => ())
     try {
       if (!group.startBarrier().await(patienceMillis, MILLISECONDS)) {
         throw new IOException(
@@ -55,8 +54,7 @@ private final class Round(
     } finally group.close()
   }
 
-  def toWire: Wire =
-    (number, pieces.toWire, members.map(_.withoutFiles.toWire), patienceMillis)
+  def toWire: Wire = (number, pieces.toWire, members.map(_.withoutFiles.toWire), patienceMillis)
 }
 
 private object Round {

@@ -16,7 +16,7 @@ import org.apache.spark.network.client.TransportClientFactory
 import org.apache.spark.network.netty.SparkTransportConf
 import org.apache.spark.network.shuffle.BlockStoreClient
 import org.apache.spark.network.shuffle.protocol._
-import org.apache.spark.shuffle.faro.{Node, SparkSettings}
+import org.apache.spark.shuffle.faro.{EngineSetUp, PrivateField, SparkSettings}
 import org.apache.spark.storage.{BlockManagerId, FallbackStorage}
 import org.apache.spark.util.{ThreadUtils, Utils}
 
@@ -104,7 +104,7 @@ private[faro] final class Daemons(env: SparkEnv, patient: Boolean) extends Loggi
     val timeout = SparkTransportConf.fromSparkConf(env.conf, "shuffle").connectionTimeoutMs
     val question = new GetLocalDirsForExecutors(env.conf.getAppId, Array.empty[String])
     Utils.tryWithResource(clients.createUnmanagedClient(service.host, service.port)) { client =>
-      val answer = client.sendRpcSync(question.toByteBuffer, Node.orForever(timeout))
+      val answer = client.sendRpcSync(question.toByteBuffer, EngineSetUp.orForever(timeout))
       val message = BlockTransferMessage.Decoder.fromByteBuffer(answer)
       Option(
         Announcement.fromAnswer(message.asInstanceOf[LocalDirsForExecutors].getLocalDirsByExec))
@@ -114,7 +114,7 @@ private[faro] final class Daemons(env: SparkEnv, patient: Boolean) extends Loggi
   private def peer(daemon: Announcement, host: String): Peer = {
     val bound = Some(daemon.address).filter(_.nonEmpty).map(InetAddress.getByName)
     val address = bound.filterNot(_.isAnyLocalAddress).getOrElse(InetAddress.getByName(host))
-    Peer.service(Node.literal(address), daemon.port)
+    Peer.service(EngineSetUp.literal(address), daemon.port)
   }
 }
 
@@ -130,8 +130,7 @@ private object Daemons {
     ExecutionContext.fromExecutor(ThreadUtils.newDaemonCachedThreadPool("faro-ask", 32, 10))
 
   /** It has the application's authentication and encryption, and no accessor. */
-  private val Clients = classOf[BlockStoreClient].getDeclaredField("clientFactory")
-  Clients.setAccessible(true)
+  private val Clients = PrivateField(classOf[BlockStoreClient], "clientFactory")
 
   private final case class Question(answered: Future[Any], overdue: Deadline)
 }

@@ -24,7 +24,7 @@ private[faro] final class Membership(env: SparkEnv, counters: () => Map[String, 
    * @param answer what else the driver may ask of it
    */
   def join(member: Option[Member])(answer: RpcCallContext => PartialFunction[Any, Unit]): Unit = {
-    val reporter = new RpcEndpoint {
+    val endpoint = new RpcEndpoint {
       override val rpcEnv: RpcEnv = env.rpcEnv
       override def receiveAndReply(context: RpcCallContext): PartialFunction[Any, Unit] =
         answer(context).orElse { case AskCounters => context.reply(counters()) }
@@ -34,7 +34,7 @@ private[faro] final class Membership(env: SparkEnv, counters: () => Map[String, 
         Join,
         env.executorId,
         member.map(_.toWire),
-        env.rpcEnv.setupEndpoint("FaroExecutor", reporter)))
+        env.rpcEnv.setupEndpoint("FaroExecutor", endpoint)))
   }
 
   /** Those of the executors that have an engine. One question to the driver covers all it must. */

@@ -29,13 +29,13 @@ private final class Registry(override val rpcEnv: RpcEnv) extends ThreadSafeRpcE
           Join,
           executor: String,
           member: Option[Member.Wire @unchecked],
-          reporter: RpcEndpointRef) =>
-      joined(executor) = Entry(member, reporter, context.senderAddress)
+          endpoint: RpcEndpointRef) =>
+      joined(executor) = Entry(member, endpoint, context.senderAddress)
       context.reply(true)
     case (LookUp, executors: List[String @unchecked]) =>
       context.reply(executors.flatMap(joined.get).flatMap(_.member))
-    case ListReporters =>
-      context.reply(joined.toList.map { case (id, entry) => (id, entry.reporter) })
+    case ListEndpoints =>
+      context.reply(joined.toList.map { case (id, entry) => (id, entry.endpoint) })
   }
 
   /** An executor ends when it loses the driver. */
@@ -47,26 +47,26 @@ private[faro] object Registry {
   private[discovery] val AskSecret = "secret"
   private[discovery] val Join = "join"
   private[discovery] val LookUp = "look up"
-  private[discovery] val ListReporters = "list reporters"
+  private[discovery] val ListEndpoints = "list endpoints"
   private[discovery] val AskCounters = "counters"
 
   private val Name = "FaroRegistry"
 
   private final case class Entry(
       member: Option[Member.Wire],
-      reporter: RpcEndpointRef,
+      endpoint: RpcEndpointRef,
       address: RpcAddress)
 
   def start(env: SparkEnv): Unit = env.rpcEnv.setupEndpoint(Name, new Registry(env.rpcEnv))
 
   /** Where each live executor answers the driver. */
-  def reporters(env: SparkEnv): Map[String, RpcEndpointRef] =
-    ref(env).askSync[List[(String, RpcEndpointRef)]](ListReporters).toMap
+  def endpoints(env: SparkEnv): Map[String, RpcEndpointRef] =
+    ref(env).askSync[List[(String, RpcEndpointRef)]](ListEndpoints).toMap
 
   /** Each live executor's counters. One that is shutting down is still listed, but refuses. */
   def counters(env: SparkEnv): Map[String, Map[String, Long]] = {
-    val asked = reporters(env).map { case (executor, reporter) =>
-      executor -> reporter.ask[Map[String, Long]](AskCounters)
+    val asked = endpoints(env).map { case (executor, endpoint) =>
+      executor -> endpoint.ask[Map[String, Long]](AskCounters)
     }
     val timeout = RpcUtils.askRpcTimeout(env.conf)
     asked.flatMap { case (executor, answer) =>

@@ -6,6 +6,7 @@ import com.esotericsoftware.kryo.serializers.DefaultSerializers._
 import com.esotericsoftware.kryo.util.{DefaultClassResolver, MapReferenceResolver}
 
 import org.apache.spark.serializer.{KryoSerializer, Serializer}
+import org.apache.spark.shuffle.faro.PrivateField
 
 /**
  * How one configuration of Kryo writes the types in [[Kind]]: a byte that names the class, perhaps
@@ -88,9 +89,6 @@ private[faro] object KryoFormat {
   }
 
   /** The serializer keeps its setting private, and it need not be the application's. */
-  private def isUnsafe(serializer: KryoSerializer): Boolean = {
-    val setting = classOf[KryoSerializer].getDeclaredField("useUnsafe")
-    setting.setAccessible(true)
-    setting.getBoolean(serializer)
-  }
+  private def isUnsafe(serializer: KryoSerializer): Boolean =
+    PrivateField(classOf[KryoSerializer], "useUnsafe").getBoolean(serializer)
 }

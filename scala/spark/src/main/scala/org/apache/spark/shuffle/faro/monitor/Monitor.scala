@@ -41,13 +41,13 @@ private final class Monitor(env: SparkEnv) extends RpcEndpoint with Logging {
   }.keySet
 
   private def ask(): Map[String, Question] = synchronized {
-    val reporters = Registry.reporters(env)
+    val endpoints = Registry.endpoints(env)
     def question(executor: String) = {
-      val answer = reporters(executor).ask[Report.Wire](AskReport)
+      val answer = endpoints(executor).ask[Report.Wire](AskReport)
       val noted = answer.map(it => ledger.update(executor, read(it)))(ThreadUtils.sameThread)
       Question(noted, Patience.fromNow)
     }
-    val asked = ledger.rollCall(reporters.keySet).toList.map { executor =>
+    val asked = ledger.rollCall(endpoints.keySet).toList.map { executor =>
       executor -> questions
         .get(executor)
         .filterNot(_.answer.isCompleted)
@@ -85,7 +85,7 @@ private final class Monitor(env: SparkEnv) extends RpcEndpoint with Logging {
   private def finish(): Unit = {
     timer.shutdown()
     val deadline = Patience.fromNow
-    def awaited = synchronized(ledger.rollCall(Registry.reporters(env).keySet))
+    def awaited = synchronized(ledger.rollCall(Registry.endpoints(env).keySet))
     while (awaited.nonEmpty && deadline.hasTimeLeft()) Thread.sleep(5)
     val late = Some(awaited.size).filter(_ > 0)
     logInfo(Counters.summary(ledger.totals) + late.fold("")(n => s" Executors yet to report: $n."))

@@ -4,7 +4,7 @@ import java.io.{FilterInputStream, InputStream, IOException}
 
 import scala.util.Try
 
-import _root_.faro.{BlockReader, FetchException, FetchPlan}
+import _root_.faro.{FetchException, FetchPlan}
 
 import org.apache.spark.{SparkException, TaskContext}
 import org.apache.spark.internal.{config, Logging}
@@ -41,7 +41,7 @@ private final class Blocks(
   }
 
   private val reader = node.engine.read(plan, () => context.killTaskIfInterrupted())
-  private var reported = new Array[Long](BlockReader.REQUEST_MILLIS + 1)
+  private val progress = new Progress(reader, metrics)
   private val spool = new Spool(env.blockManager.diskBlockManager, read, () => mayCacheDamage)
   private val end = new AtTaskEnd(context, () => close())
 
@@ -106,15 +106,12 @@ private final class Blocks(
     fetching(reader.nextBlock())
   }
 
-  private var unreportedBytes = 0L
-
   private def read(target: Array[Byte], offset: Int, length: Int): Int = {
     context.killTaskIfInterrupted()
     val count = fetching(reader.read(target, offset, length))
     // Closing skips bytes, which must not pass for a stream with a thread that outlives the task.
     if (end.hasRun) throw new IOException("the task has ended")
-    unreportedBytes += count
-    if (unreportedBytes > (4 << 20)) report()
+    progress.advance(count)
     count
   }
 
@@ -178,24 +175,11 @@ private final class Blocks(
         metrics)
   }
 
-  private def report(): Unit = {
-    val now = reader.progress()
-    def added(field: Int) = now(field) - reported(field)
-    metrics.incRemoteBytesRead(added(BlockReader.REMOTE_BYTES))
-    metrics.incRemoteBlocksFetched(added(BlockReader.REMOTE_BLOCKS))
-    metrics.incLocalBytesRead(added(BlockReader.LOCAL_BYTES))
-    metrics.incLocalBlocksFetched(added(BlockReader.LOCAL_BLOCKS))
-    metrics.incFetchWaitTime(added(BlockReader.WAITED_MILLIS))
-    metrics.incRemoteReqsDuration(added(BlockReader.REQUEST_MILLIS))
-    reported = now
-    unreportedBytes = 0
-  }
-
   /** A task that stops inside a long block, or trips over it, has used bytes that may be damaged. */
   private def close(): Unit = {
     try {
       try if (!context.isInterrupted() && context.fetchFailed.isEmpty) fetching(reader.verify())
-      finally report()
+      finally progress.report()
     } finally {
       reader.close()
       spool.discard()

@@ -7,7 +7,8 @@ import scala.util.control.NonFatal
 
 import org.apache.spark.TaskContext
 import org.apache.spark.shuffle.{BaseShuffleHandle, ShuffleReadMetricsReporter, ShuffleReader}
-import org.apache.spark.shuffle.faro.{Node, Reduction, ShuffleInput}
+import org.apache.spark.shuffle.faro.{Node, SqlSerializer}
+import org.apache.spark.shuffle.faro.reduce.{Reduction, ShuffleInput}
 
 /** Reads a reduce task's records through the engine. */
 private[faro] final class FaroShuffleReader[K, C](
@@ -28,8 +29,7 @@ private[faro] final class FaroShuffleReader[K, C](
     val records =
       try Reduction(handle.dependency, context, input)
       catch { case Symptom(e) => throw input.blocks.explain(e) }
-    if (handle.dependency.aggregator.isDefined || handle.dependency.keyOrdering.isDefined)
-      input.blocks.requireEnd()
+    if (Reduction.isNeeded(handle.dependency)) input.blocks.requireEnd()
     if (Reduction.isSerialized(records)) node.executor.count("reader.sorted", 1)
     records
   }
@@ -51,11 +51,9 @@ private[faro] final class FaroShuffleReader[K, C](
     })
 
     override def records(): Iterator[(Any, Any)] = {
-      // By name, because a job of RDDs alone may run without Spark SQL's classes.
       val records =
-        if (serializer.getClass.getName == "org.apache.spark.sql.execution.UnsafeRowSerializer") {
-          new RowIterator(serializer, serialized(), estimatedBytes)
-        } else {
+        if (SqlSerializer.is(serializer)) new RowIterator(serializer, serialized(), estimatedBytes)
+        else {
           val instance = serializer.newInstance()
           val streams = blocks.streams(joined = serializer.supportsRelocationOfSerializedObjects)
           streams.flatMap(instance.deserializeStream(_).asKeyValueIterator)

@@ -4,7 +4,6 @@ import java.io.InputStream
 
 import org.apache.spark.{Aggregator, ShuffleDependency, TaskContext}
 import org.apache.spark.internal.Logging
-import org.apache.spark.shuffle.faro.ShuffleInput
 import org.apache.spark.shuffle.faro.kryo.{KryoFormat, KryoScanner}
 import org.apache.spark.util.collection.CompactBuffer
 
@@ -51,7 +50,7 @@ private[faro] object SerializedReduction extends Logging {
     !dependency.mapSideCombine &&
       dependency.combinerClassName.contains(classOf[CompactBuffer[_]].getName)
 
-  /** Sorts records for as long as they allow it, and `sample`, if there is one, finds it worthwhile. */
+  /** Sorts records for as long as they allow it and any `sample` finds it worthwhile. */
   private def sort(
       scanner: KryoScanner,
       ordering: KnownOrdering,
@@ -65,8 +64,8 @@ private[faro] object SerializedReduction extends Logging {
     while (more) {
       sorter.insert(scanner)
       count += 1
-      more = scanner.next() && scanner.key.kind == kind && (sample == null || !sample.showsFewKeys(
-        scanner))
+      more = scanner.next() && scanner.key.kind == kind &&
+        (sample == null || !sample.showsFewKeys(scanner))
     }
     input.countRecords(count)
     sorter.sorted()

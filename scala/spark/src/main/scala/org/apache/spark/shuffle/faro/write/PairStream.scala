@@ -23,12 +23,13 @@ private[write] abstract class PairStream(batch: Batch) {
 private[write] object PairStream {
 
   /** A way to open one for `serializer`, if its streams can be put together from pieces. */
-  def opener(serializer: Serializer, partitions: Int): Option[Batch => PairStream] =
+  def opener(serializer: Serializer, partitions: Int): Option[Batch => PairStream] = {
+    val isJava = serializer.getClass == classOf[JavaSerializer]
     if (serializer.supportsRelocationOfSerializedObjects) Some(new Relocatable(serializer, _))
-    else if (serializer.getClass == classOf[
-        JavaSerializer] && partitions <= JavaPairStream.MaxPartitions) {
+    else if (isJava && partitions <= JavaPairStream.MaxPartitions) {
       Some(new JavaPairStream(serializer, partitions, _))
     } else None
+  }
 
   /** For a serializer, such as Kryo, whose records may be taken out of one stream and reordered. */
   private final class Relocatable(serializer: Serializer, batch: Batch) extends PairStream(batch) {

@@ -2,6 +2,7 @@ package org.apache.spark.shuffle.faro.write
 
 import org.apache.spark.{Partitioner, ShuffleDependency}
 import org.apache.spark.serializer.{JavaSerializer, KryoSerializer}
+import org.apache.spark.shuffle.faro.SqlSerializer
 
 /**
  * Serializes a map task's records so that those of one partition, laid end to end, are a stream
@@ -15,9 +16,6 @@ private[faro] trait RecordWriter[K, V] {
 
 private[faro] object RecordWriter {
 
-  /** By name, because a job of RDDs alone may run without Spark SQL's classes. */
-  private val SqlSerializer = "org.apache.spark.sql.execution.UnsafeRowSerializer"
-
   /** The way to write this shuffle's records, if there is one that is certain to be right. */
   def of[K, V, C](dependency: ShuffleDependency[K, V, C]): Option[RecordWriter[K, V]] = {
     val (partitioner, serializer) = (dependency.partitioner, dependency.serializer)
@@ -29,7 +27,7 @@ private[faro] object RecordWriter {
       if (checksummed || dependency.keyOrdering.nonEmpty || !known.contains(serializer.getClass))
         None
       else opener.map(new CombinedRecords(partitioner, serializer, dependency.aggregator.get, _))
-    } else if (serializer.getClass.getName == SqlSerializer) {
+    } else if (SqlSerializer.is(serializer)) {
       if (checksummed && !RowChecksums.areSqls(dependency)) None
       else Some(new SqlRows(partitioner, serializer))
     } else if (checksummed) None

@@ -2,6 +2,7 @@ package org.apache.spark.shuffle.faro.write
 
 import org.apache.spark.Partitioner
 import org.apache.spark.serializer.Serializer
+import org.apache.spark.shuffle.faro.PrivateField
 import org.apache.spark.sql.catalyst.expressions.UnsafeRow
 import org.apache.spark.sql.execution.UnsafeRowSerializer
 import org.apache.spark.sql.execution.metric.SQLMetric
@@ -31,6 +32,5 @@ private[write] final class SqlRows[K, V](partitioner: Partitioner, serializer: S
 }
 
 private[write] object SqlRows {
-  private val DataSize = classOf[UnsafeRowSerializer].getDeclaredField("dataSize")
-  DataSize.setAccessible(true)
+  private val DataSize = PrivateField(classOf[UnsafeRowSerializer], "dataSize")
 }

@@ -161,9 +161,9 @@ private[faro] object TaskWriter {
       bypass: Boolean): Option[TaskWriter] = {
     val allowance =
       Some((partitions * AllowancePerPartition).max(3 * AllowancePage)).filter(_ => bypass)
-    val whole = (if (bypass) AllowancePage
-                 else context.taskMemoryManager().pageSizeBytes().min(LargestPage)).toInt
-    val pageSize = math.max(whole / 8 * 8 - ArrayHeader, ArrayHeader)
+    val whole =
+      if (bypass) AllowancePage else context.taskMemoryManager().pageSizeBytes().min(LargestPage)
+    val pageSize = math.max(whole.toInt / 8 * 8 - ArrayHeader, ArrayHeader)
     Option(NativeWriter.open(partitions, format, rowChecksum, pageSize)).map { native =>
       val writer = new TaskWriter(context, native, pageSize, allowance)
       context.addTaskCompletionListener[Unit](_ => writer.close())

@@ -5,7 +5,6 @@ import java.util.concurrent.ConcurrentLinkedQueue
 import org.apache.spark.{SparkConf, TaskContext}
 import org.apache.spark.scheduler.MapStatus
 import org.apache.spark.shuffle._
-import org.apache.spark.shuffle.faro.FaroShuffleWriter
 import org.apache.spark.shuffle.sort.SortShuffleManager
 
 /** Faro's writer with Spark's reader, noting what each map task wrote and which writer it had. */

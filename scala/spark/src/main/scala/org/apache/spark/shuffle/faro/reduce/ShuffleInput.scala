@@ -1,4 +1,4 @@
-package org.apache.spark.shuffle.faro
+package org.apache.spark.shuffle.faro.reduce
 
 import java.io.InputStream
 

@@ -1,4 +1,4 @@
-package org.apache.spark.shuffle.faro
+package org.apache.spark.shuffle.faro.write
 
 import _root_.faro.NativeWriter
 
@@ -6,7 +6,7 @@ import org.apache.spark.{ShuffleDependency, SparkConf, SparkEnv, TaskContext}
 import org.apache.spark.internal.config
 import org.apache.spark.scheduler.MapStatus
 import org.apache.spark.shuffle._
-import org.apache.spark.shuffle.faro.write.{Batch, RecordWriter, RowChecksums, TaskWriter}
+import org.apache.spark.shuffle.faro.SparkSettings
 import org.apache.spark.shuffle.sort.BypassMergeSortShuffleHandle
 
 /** Writes a map task's output with the native writer, into the files that Spark would write. */
@@ -93,10 +93,9 @@ private[faro] object FaroShuffleWriter {
 
   /** A setting that asks for something that only Spark's writers do, if there is one. */
   private def needsSparksWriter(env: SparkEnv): Option[String] = {
-    val plugin = config.SHUFFLE_IO_PLUGIN_CLASS
     val strategy = "spark.io.compression.zstd.strategy"
     if (env.serializerManager.encryptionEnabled) Some(config.IO_ENCRYPTION_ENABLED.key)
-    else if (env.conf.get(plugin) != plugin.defaultValueString) Some(plugin.key)
+    else if (SparkSettings.hasStoragePlugin(env.conf)) Some(config.SHUFFLE_IO_PLUGIN_CLASS.key)
     else if (env.conf.get(config.SHUFFLE_SYNC)) Some(config.SHUFFLE_SYNC.key)
     else if (env.conf.contains(strategy)) Some(strategy)
     else

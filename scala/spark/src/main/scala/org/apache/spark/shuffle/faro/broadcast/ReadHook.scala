@@ -1,26 +1,20 @@
 package org.apache.spark.shuffle.faro.broadcast
 
-import java.lang.reflect.Field
 import java.util.{AbstractMap, Map => JMap, Set => JSet}
 
 import org.apache.spark.SparkEnv
+import org.apache.spark.shuffle.faro.PrivateField
 import org.apache.spark.storage.BroadcastBlockId
 
-/** The ways into Spark's broadcasts, for which it has no interface. */
-private object Internals {
-
-  def field(owner: Class[_], name: String): Field = {
-    val field = owner.getDeclaredField(name)
-    field.setAccessible(true)
-    field
-  }
+/** The way into an executor's reading of broadcasts, for which Spark has no interface. */
+private object ReadHook {
 
   /**
    * Asks `supply` for a value whenever a thread is about to look for its blocks. Spark first looks
    * in a cache of values, with a lock that keeps other threads from reading the same broadcast.
    */
-  def beforeEachRead(env: SparkEnv)(supply: Long => Option[AnyRef]): Unit = {
-    val cache = field(env.broadcastManager.getClass, "cachedValues")
+  def install(env: SparkEnv)(supply: Long => Option[AnyRef]): Unit = {
+    val cache = PrivateField(env.broadcastManager.getClass, "cachedValues")
     val stock = cache.get(env.broadcastManager).asInstanceOf[JMap[AnyRef, AnyRef]]
     val watched = new AbstractMap[AnyRef, AnyRef] {
       override def get(key: Any): AnyRef = (key, stock.get(key)) match {

@@ -1,7 +1,6 @@
-package org.apache.spark.shuffle.faro
+package org.apache.spark.shuffle.faro.reduce
 
 import org.apache.spark.{InterruptibleIterator, ShuffleDependency, TaskContext}
-import org.apache.spark.shuffle.faro.reduce.{ObjectReduction, SerializedReduction}
 
 /**
  * Aggregates and orders what a reduce task reads, as its dependency asks: without making objects
@@ -9,7 +8,11 @@ import org.apache.spark.shuffle.faro.reduce.{ObjectReduction, SerializedReductio
  */
 private[faro] object Reduction {
 
-  /** If there is anything to aggregate or order, this reads all of `input` before it returns. */
+  /** Whether there is anything to aggregate or order. */
+  def isNeeded(dependency: ShuffleDependency[_, _, _]): Boolean =
+    dependency.aggregator.isDefined || dependency.keyOrdering.isDefined
+
+  /** If a reduction is needed, this reads all of `input` before it returns. */
   def apply[K, C](
       dependency: ShuffleDependency[K, _, C],
       context: TaskContext,
@@ -18,8 +21,7 @@ private[faro] object Reduction {
     def reduced = SerializedReduction(untyped, context, input)
       .getOrElse(ObjectReduction(untyped, context, input.records()))
     val result =
-      if (dependency.aggregator.isEmpty && dependency.keyOrdering.isEmpty) input.records()
-      else new InterruptibleIterator(context, reduced)
+      if (isNeeded(dependency)) new InterruptibleIterator(context, reduced) else input.records()
     result.asInstanceOf[Iterator[Product2[K, C]]]
   }
 
