@@ -9,6 +9,7 @@ import faro.FetchPlan;
 import faro.NativeLibrary;
 import faro.Peer;
 import java.io.ByteArrayOutputStream;
+import java.io.Closeable;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.ServerSocket;
@@ -21,7 +22,7 @@ import java.util.Random;
 import java.util.zip.Adler32;
 
 /** Two engines in a JVM with no Spark, one serving the other a map output of one block. */
-public final class Probe implements AutoCloseable {
+public final class Probe implements Closeable {
   public final Engine server;
   public final Engine client;
   private final byte[] block;

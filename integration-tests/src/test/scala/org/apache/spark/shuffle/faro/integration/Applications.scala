@@ -40,11 +40,22 @@ object Applications extends Assertions {
     "spark.shuffle.faro.transport" -> transport,
     "spark.shuffle.faro.provider" -> sys.env.getOrElse("FARO_TEST_PROVIDER", "tcp"))
 
+  /** Spark's secret, and its encryption of the wire and of disks. */
+  val Secure: Settings = Map(
+    "spark.authenticate" -> "true",
+    "spark.authenticate.secret" -> "not for logs",
+    "spark.network.crypto.enabled" -> "true",
+    "spark.io.encryption.enabled" -> "true"
+  )
+
+  /** Options with which a JVM starts quickly, and takes little of a small machine. */
+  val QuickJvm: Seq[String] = Seq("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
+
   /** What executors need to run the tests' classes, and to start quickly. */
   val Executors: Settings = Map(
     "spark.executor.extraClassPath" -> (Seq(Jar, TestClasses) ++ TestLibraries).mkString(
       File.pathSeparator),
-    "spark.executor.extraJavaOptions" -> "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+    "spark.executor.extraJavaOptions" -> QuickJvm.mkString(" "),
     "spark.scheduler.minRegisteredResourcesRatio" -> "1",
     "spark.scheduler.maxRegisteredResourcesWaitingTime" -> "600s",
     "spark.cores.max" -> "2"
@@ -63,6 +74,16 @@ object Applications extends Assertions {
       spark.stop()
       SparkSession.clearActiveSession()
       SparkSession.clearDefaultSession()
+    }
+  }
+
+  def withCluster[T](executors: Int, cores: Int, settings: Settings)(body: SparkSession => T): T = {
+    val all = settings + ("spark.cores.max" -> s"${executors * cores}")
+    withSpark(s"local-cluster[$executors,$cores,1024]", all) { spark =>
+      Tasks.await(assert(Registry.counters(spark.sparkContext.env).size == executors))
+      // Executors join the registry a moment before they are offered tasks.
+      Tasks.atOnce(spark.sparkContext, executors * cores)(())
+      body(spark)
     }
   }
 

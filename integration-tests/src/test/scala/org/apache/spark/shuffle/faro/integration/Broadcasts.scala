@@ -2,22 +2,16 @@ package org.apache.spark.shuffle.faro.integration
 
 import java.util.Arrays
 
-import scala.reflect.ClassTag
-import scala.util.Random
-
 import org.scalatest.Assertions
 
 import org.apache.spark.{SparkContext, SparkEnv}
 import org.apache.spark.broadcast.Broadcast
-import org.apache.spark.rdd.RDD
-import org.apache.spark.shuffle.faro.discovery.Registry
 import org.apache.spark.shuffle.faro.integration.Applications._
-import org.apache.spark.sql.SparkSession
+import org.apache.spark.shuffle.faro.integration.Tasks.atOnce
 import org.apache.spark.storage.{BlockId, BroadcastBlockId}
 
-/** Makes broadcast values, and sees how they reach executors and what they leave there. */
+/** Sees how broadcast values reach executors, and what they leave there. */
 object Broadcasts extends Assertions {
-  val MiB: Int = 1 << 20
 
   /** Two executors are enough, and a busy machine is not taken for a blocked port. */
   val Eager: Settings = Map(
@@ -26,29 +20,6 @@ object Broadcasts extends Assertions {
     "spark.shuffle.io.connectionCreationTimeout" -> "120s",
     "spark.broadcast.blockSize" -> "1m"
   )
-
-  def withCluster[T](executors: Int, cores: Int, settings: Settings)(body: SparkSession => T): T = {
-    val all = settings + ("spark.cores.max" -> s"${executors * cores}")
-    withSpark(s"local-cluster[$executors,$cores,1024]", all) { spark =>
-      Tasks.await(assert(Registry.counters(spark.sparkContext.env).size == executors))
-      // Executors join the registry a moment before they are offered tasks.
-      atOnce(spark.sparkContext, executors * cores)(())
-      body(spark)
-    }
-  }
-
-  /** The same rows, from a stage whose tasks all start at once. */
-  def together[T: ClassTag](rows: RDD[T]): RDD[T] = rows.barrier().mapPartitions(identity)
-
-  /** What each task of a barrier stage makes of `task`. */
-  def atOnce[T: ClassTag](sc: SparkContext, tasks: Int)(task: => T): Seq[T] =
-    sc.parallelize(1 to tasks, tasks).barrier().mapPartitions(_ => Iterator(task)).collect().toSeq
-
-  def noise(length: Int, seed: Int): Array[Byte] = {
-    val bytes = new Array[Byte](length)
-    new Random(seed).nextBytes(bytes)
-    bytes
-  }
 
   def assertRead(sc: SparkContext, value: Broadcast[Array[Byte]], tasks: Int): Unit = {
     val hashes = atOnce(sc, tasks) {

@@ -12,6 +12,7 @@ import org.apache.spark._
 import org.apache.spark.rdd.RDD
 import org.apache.spark.scheduler.{SparkListener, SparkListenerTaskEnd}
 import org.apache.spark.shuffle.faro.integration.CheckedShuffle._
+import org.apache.spark.shuffle.faro.integration.Noise.noise
 import org.apache.spark.util.ThreadUtils
 
 /**
@@ -95,11 +96,7 @@ private object CheckedShuffle {
   val FewMaps = 2
 
   /** It compresses, but only a little. */
-  def value(key: Int): Array[Byte] = {
-    val noise = new Array[Byte](850)
-    new scala.util.Random(key).nextBytes(noise)
-    Arrays.copyOf(noise, 1000)
-  }
+  def value(key: Int): Array[Byte] = Arrays.copyOf(noise(850, key), 1000)
 
   /** The row's key, or -1 if the row is wrong. */
   def checked(row: Row): Int = {

@@ -1,13 +1,10 @@
 package org.apache.spark.shuffle.faro.integration
 
-import java.util.concurrent.atomic.AtomicLongArray
-
 import org.scalatest.BeforeAndAfterAll
 import org.scalatest.concurrent.Eventually.{eventually, timeout}
 import org.scalatest.funsuite.AnyFunSuite
 import org.scalatest.time.SpanSugar._
 
-import org.apache.spark.scheduler.{SparkListener, SparkListenerTaskEnd}
 import org.apache.spark.shuffle.faro.integration.Applications._
 import org.apache.spark.sql.{DataFrame, SparkSession}
 import org.apache.spark.sql.execution.adaptive.{AdaptiveSparkPlanHelper, AQEShuffleReadExec}
@@ -35,24 +32,17 @@ class ClusterSuite extends AnyFunSuite with BeforeAndAfterAll with AdaptiveSpark
   }
 
   test("executors on one host read each other's files, as Spark's do by default") {
-    withSpark(
-      Cluster,
-      Strict + ("spark.shuffle.readHostLocalDisk" -> "true") + ("spark.shuffle.faro.writer" -> "stock")) {
-      spark =>
-        assert(Jobs.differing(Jobs.rdd(spark)).isEmpty)
-        assertFetchedBy()
-        assert(total("local.bytes") > 0 && total("writer.native") == 0)
+    val settings =
+      Map("spark.shuffle.readHostLocalDisk" -> "true", "spark.shuffle.faro.writer" -> "stock")
+    withSpark(Cluster, Strict ++ settings) { spark =>
+      assert(Jobs.differing(Jobs.rdd(spark)).isEmpty)
+      assertFetchedBy()
+      assert(total("local.bytes") > 0 && total("writer.native") == 0)
     }
   }
 
   test("Spark's secret authenticates the links, and its wire encryption encrypts them") {
-    val secure = Map(
-      "spark.authenticate" -> "true",
-      "spark.authenticate.secret" -> "not for logs",
-      "spark.network.crypto.enabled" -> "true",
-      "spark.io.encryption.enabled" -> "true"
-    )
-    withSpark(Cluster, over("fabric") ++ secure) { spark =>
+    withSpark(Cluster, over("fabric") ++ Secure) { spark =>
       assert(Jobs.differing(Jobs.rdd(spark)).isEmpty)
       assertFetchedBy("fabric")
       assert(total("encrypted.bytes") == total("fabric.bytes"))
@@ -90,29 +80,15 @@ class ClusterSuite extends AnyFunSuite with BeforeAndAfterAll with AdaptiveSpark
 
   private def checkMetricsAndCleanUp(spark: SparkSession): Unit = {
     val sc = spark.sparkContext
-    val sums = new AtomicLongArray(6)
-    sc.listenerBus.waitUntilEmpty()
-    sc.addSparkListener(new SparkListener {
-      override def onTaskEnd(task: SparkListenerTaskEnd): Unit = {
-        val (read, write) =
-          (task.taskMetrics.shuffleReadMetrics, task.taskMetrics.shuffleWriteMetrics)
-        Seq(
-          write.bytesWritten,
-          read.totalBytesRead,
-          read.remoteBytesRead,
-          read.recordsRead,
-          read.totalBlocksFetched,
-          write.recordsWritten).zipWithIndex.foreach { case (value, i) => sums.addAndGet(i, value) }
-      }
-    })
-    val (sent, remote) = (total("mapSets.sent"), total("socket.bytes") + total("fabric.bytes"))
+    def fetched = total("socket.bytes") + total("fabric.bytes")
+    val (sent, remote) = (total("mapSets.sent"), fetched)
     val shuffled = sc.parallelize(1 to 12000, 12).repartition(20)
-    assert(shuffled.count() == 12000)
-    sc.listenerBus.waitUntilEmpty()
-    assert(
-      sums.get(1) == sums.get(0) && sums.get(3) == 12000 && sums.get(5) == 12000 && sums.get(
-        4) == 12 * 20)
-    assert(sums.get(2) == total("socket.bytes") + total("fabric.bytes") - remote)
+    val tasks = Tasks.of(sc)(assert(shuffled.count() == 12000)).map(_.taskMetrics)
+    val (reads, writes) = (tasks.map(_.shuffleReadMetrics), tasks.map(_.shuffleWriteMetrics))
+    assert(reads.map(_.totalBytesRead).sum == writes.map(_.bytesWritten).sum)
+    assert(reads.map(_.recordsRead).sum == 12000 && writes.map(_.recordsWritten).sum == 12000)
+    assert(reads.map(_.totalBlocksFetched).sum == 12 * 20)
+    assert(reads.map(_.remoteBytesRead).sum == fetched - remote)
     assert(
       Seq(1L, 2L).contains(total("mapSets.sent") - sent),
       "twenty reducers, and one list for each peer")

@@ -14,6 +14,8 @@ import org.apache.spark.shuffle.faro.broadcast.Distributor
 import org.apache.spark.shuffle.faro.discovery.Detour
 import org.apache.spark.shuffle.faro.integration.Applications._
 import org.apache.spark.shuffle.faro.integration.Broadcasts._
+import org.apache.spark.shuffle.faro.integration.Noise.{noise, MiB}
+import org.apache.spark.shuffle.faro.integration.Tasks.atOnce
 import org.apache.spark.storage.{BroadcastBlockId, LockedBlock}
 import org.apache.spark.util.{RpcUtils, ThreadUtils, Utils}
 

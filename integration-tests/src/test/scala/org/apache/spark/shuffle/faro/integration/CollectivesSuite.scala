@@ -13,19 +13,14 @@ import org.apache.spark.shuffle.faro.barrier.BarrierCommunicator
 import org.apache.spark.shuffle.faro.discovery.Registry
 import org.apache.spark.shuffle.faro.integration.Applications._
 import org.apache.spark.shuffle.faro.integration.Broadcasts._
+import org.apache.spark.shuffle.faro.integration.Noise.{noise, MiB}
+import org.apache.spark.shuffle.faro.integration.Tasks.{atOnce, together}
 import org.apache.spark.sql.SparkSession
 import org.apache.spark.sql.functions.broadcast
 import org.apache.spark.util.{ThreadUtils, Utils}
 
 /** Broadcasts and barrier stages, on two executors of two cores, with nothing wrong. */
 class CollectivesSuite extends AnyFunSuite {
-
-  private val Secure = Map(
-    "spark.authenticate" -> "true",
-    "spark.authenticate.secret" -> "not for logs",
-    "spark.network.crypto.enabled" -> "true",
-    "spark.io.encryption.enabled" -> "true"
-  )
 
   /** Tasks' code and map statuses are broadcasts too, and an executor can store about 70 MiB. */
   private val Everything = Eager ++ Conversations.Settings ++ Map(

@@ -11,7 +11,9 @@ import org.scalatest.Assertions
 
 import org.apache.spark.{SparkContext, SparkException, TaskContext, TaskKilled}
 import org.apache.spark.shuffle.faro.barrier.BarrierCommunicator
-import org.apache.spark.shuffle.faro.integration.Broadcasts._
+import org.apache.spark.shuffle.faro.integration.Broadcasts.{awaitIdle, change}
+import org.apache.spark.shuffle.faro.integration.Noise.{noise, MiB}
+import org.apache.spark.shuffle.faro.integration.Tasks.atOnce
 import org.apache.spark.util.Utils
 
 /** What four tasks of a barrier stage can count on, wherever they run. */
@@ -69,6 +71,9 @@ object Conversations extends Assertions {
     world.barrier()
     assert(world.receive(other, ANY_TAG).bytes.toSeq == Seq[Byte](1, 2, 3))
     synchronous.get()
+
+    if (world.rank < other) world.sendSync(other, 9, Array[Byte](5))
+    else assert(world.receive(other, 9).bytes.toSeq == Seq[Byte](5))
   }
 
   private def collectives(): Unit = {

@@ -20,7 +20,7 @@ private final case class ExecutorProcess(id: String, pid: String, directory: Str
 
   def files: Seq[File] = Utils.recursiveList(disk).filter(_.isFile).toSeq
 
-  def signal(name: String): Unit = Programs.launch(Seq("sh", "-c", s"kill -s $name $pid"))
+  def signal(name: String): Unit = Programs.signal(name, pid)
 
   /** What it has open, less the jars and Netty's connections, which Spark opens when it likes. */
   def descriptors(blockManagerPorts: Seq[Int]): Seq[String] = {
@@ -55,7 +55,7 @@ private object ExecutorProcess extends Assertions {
          |export SPARK_EXECUTOR_DIRS='$disk'
          |exec unshare --user --map-root-user --mount \\
          |  sh -c 'mount -t tmpfs -o size=48m disk "$$SPARK_EXECUTOR_DIRS" && exec "$$@"' \\
-         |  sh '${sys.props("java.home")}/bin/java' -XX:-UsePerfData "$$@"
+         |  sh '${Programs.Java}' -XX:-UsePerfData "$$@"
          |""".stripMargin
     Files.write(java, script.getBytes(UTF_8)).toFile.setExecutable(true)
     val trial = Programs.launch(Seq(java.toString, "-version"))

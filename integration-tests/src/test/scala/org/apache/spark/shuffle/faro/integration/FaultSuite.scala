@@ -4,9 +4,7 @@ import java.nio.file.Files
 
 import scala.util.Random
 
-import org.scalatest.concurrent.Eventually.{eventually, timeout}
 import org.scalatest.funsuite.AnyFunSuite
-import org.scalatest.time.SpanSugar._
 
 import org.apache.spark.shuffle.faro.discovery.Detour
 import org.apache.spark.shuffle.faro.integration.Applications._
@@ -40,10 +38,10 @@ class FaultSuite extends AnyFunSuite {
         shuffle.finish()
         assertFetchedBy("socket")
         assert(sc.killExecutor("0"))
-        eventually(timeout(60.seconds))(assert(!sc.getExecutorIds().contains("0")))
+        Tasks.soon(assert(!sc.getExecutorIds().contains("0")))
         shuffle.finish()
         assert(shuffle.failures.isEmpty)
-        eventually(timeout(60.seconds))(assertFetchedBy("socket", "stock"))
+        Tasks.soon(assertFetchedBy("socket", "stock"))
       }
     }
   }

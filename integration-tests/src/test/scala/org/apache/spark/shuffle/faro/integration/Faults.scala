@@ -11,7 +11,7 @@ import org.scalatest.Assertions
 import org.apache.spark.{FetchFailed, FutureAction}
 import org.apache.spark.shuffle.faro.integration.Applications.total
 import org.apache.spark.shuffle.faro.integration.CheckedShuffle._
-import org.apache.spark.shuffle.faro.integration.FaultyCluster.soon
+import org.apache.spark.shuffle.faro.integration.Tasks.soon
 import org.apache.spark.util.Utils.{deleteRecursively, tryWithResource}
 
 /**
@@ -194,7 +194,8 @@ private final class Faults(cluster: FaultyCluster, random: Random) extends Asser
 
   /** Runs the maps with only `room` bytes free on the first executor, and again with plenty. */
   private def filling(maps: Int, room: Long): Unit = withShuffle(maps) { shuffle =>
-    // An earlier shuffle's file that is deleted but still open would free its space later.
+    // A read for a cancelled request can put a file in the cache just after its shuffle's removal.
+    // The deleted file would then free its space later, when the engine next closes its files.
     soon(assert(total("files.open") == 0))
     val filler = new File(executors.head.disk.getParentFile, "filler")
     val zeros = new Array[Byte](1 << 20)
@@ -256,10 +257,8 @@ private final class Faults(cluster: FaultyCluster, random: Random) extends Asser
 
   private def assertBlame(shuffle: CheckedShuffle, map: Int): Unit = {
     val failures = shuffle.failures.filterNot(isTimeout)
-    assert(
-      failures.map(it => (it.bmAddress.executorId, it.mapIndex)).toSet == Set(
-        (holder(map).id, map)),
-      failures)
+    val blamed = failures.map(it => (it.bmAddress.executorId, it.mapIndex)).toSet
+    assert(blamed == Set((holder(map).id, map)), failures)
   }
 
   private def assertNoBlame(shuffle: CheckedShuffle): Unit =

@@ -1,13 +1,12 @@
 package org.apache.spark.shuffle.faro.integration
 
 import org.scalatest.Assertions
-import org.scalatest.concurrent.Eventually.{eventually, interval, timeout}
-import org.scalatest.time.SpanSugar._
 
 import org.apache.spark.SparkContext
 import org.apache.spark.shuffle.faro.discovery.{Detour, Registry}
 import org.apache.spark.shuffle.faro.integration.Applications._
 import org.apache.spark.shuffle.faro.integration.FaultyCluster._
+import org.apache.spark.shuffle.faro.integration.Tasks.soon
 import org.apache.spark.util.Utils.tryWithResource
 
 /**
@@ -92,7 +91,4 @@ private object FaultyCluster {
       }
     }
   }
-
-  /** Half of Spark's default timeout, so that nothing passes by waiting for that. */
-  def soon[T](assertion: => T): T = eventually(timeout(60.seconds), interval(50.millis))(assertion)
 }

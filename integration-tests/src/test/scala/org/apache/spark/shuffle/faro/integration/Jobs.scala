@@ -3,6 +3,7 @@ package org.apache.spark.shuffle.faro.integration
 import java.io.File
 
 import org.apache.spark.{HashPartitioner, SparkContext, SparkEnv}
+import org.apache.spark.shuffle.faro.integration.Noise.noise
 import org.apache.spark.sql.{DataFrame, SparkSession}
 import org.apache.spark.sql.functions.{col, expr}
 
@@ -21,11 +22,7 @@ object Jobs {
     val numbers = spark.sparkContext.parallelize(1 to 20000, 6)
     val pairs = numbers.map(n => (n * 7919 % 1009, s"value $n"))
     val visits = numbers.map(n => (Visit(n % 50, s"/${n % 7}"), List(n)))
-    val large = numbers.filter(_ % 2000 == 0).map { n =>
-      val bytes = new Array[Byte](700000)
-      new scala.util.Random(n).nextBytes(bytes)
-      (n % 3, bytes)
-    }
+    val large = numbers.filter(_ % 2000 == 0).map(n => (n % 3, noise(700000, n)))
     def sorted[T](rows: Array[T]) = rows.map(_.toString).sorted.toSeq
     Seq(
       "groupByKey" -> sorted(pairs.groupByKey(5).mapValues(_.toList.sorted).collect()),

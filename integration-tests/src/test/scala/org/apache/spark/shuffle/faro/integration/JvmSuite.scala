@@ -17,12 +17,7 @@ import org.apache.spark.util.Utils.tryWithResource
 class JvmSuite extends AnyFunSuite {
 
   private def withProbe(transport: String)(body: Probe => Any): Unit =
-    tryWithResource(new Closing(new Probe(temporary(), transport, false, 1000)))(it =>
-      body(it.probe))
-
-  private final class Closing(val probe: Probe) extends java.io.Closeable {
-    override def close(): Unit = probe.close()
-  }
+    tryWithResource(new Probe(temporary(), transport, false, 1000))(body)
 
   Applications.Transports.foreach { transport =>
     test(
@@ -51,9 +46,8 @@ class JvmSuite extends AnyFunSuite {
         (1 to 3000).foreach(_ => probe.fetch())
         assert(globalReferences - before < 30)
         val counters = probe.client.counters
-        assert(
-          counters.get(s"$transport.blocks") == 3000 && counters.get("readers") == 0 && counters
-            .get("slots.inUse") == 0)
+        assert(counters.get(s"$transport.blocks") == 3000)
+        assert(counters.get("readers") == 0 && counters.get("slots.inUse") == 0)
       }
     }
   }

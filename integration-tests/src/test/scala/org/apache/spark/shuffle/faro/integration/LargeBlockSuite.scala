@@ -19,13 +19,13 @@ class LargeBlockSuite extends AnyFunSuite {
         val sc = spark.sparkContext
         val written = new Pinned(sc.parallelize(0 until Records, 1), Seq("0")).mapPartitions {
           keys =>
-            val bytes = noise()
+            val bytes = filling()
             keys.map(key => (key, stamped(bytes, key)))
         }
         val read = new Pinned(written.partitionBy(new HashPartitioner(1)), Seq("1"))
         val keys = read.mapPartitions { records =>
           require(Runtime.getRuntime.maxMemory <= (512 << 20))
-          val expected = noise()
+          val expected = filling()
           records.map { case (key, bytes) =>
             if (Arrays.equals(bytes, stamped(expected, key))) key else -1
           }
@@ -35,7 +35,7 @@ class LargeBlockSuite extends AnyFunSuite {
         assert(total(s"$transport.blocks") == 1 && total(s"$transport.bytes") > 4.1 * (1L << 30))
         assert(total("writer.native") == 1 && total("reader.native") == 1 && total("retries") == 0)
         sc.cleaner.get.doCleanupShuffle(0, blocking = true)
-        FaultyCluster.soon(assert(!Jobs.files(sc).exists(_.getName.contains("shuffle"))))
+        Tasks.soon(assert(!Jobs.files(sc).exists(_.getName.contains("shuffle"))))
       }
     }
   }
@@ -45,11 +45,7 @@ private object LargeBlockSuite {
   val Records: Int = 4200 * 8
 
   /** Longer than the codec's window, so that repeating it does not make it compress. */
-  def noise(): Array[Byte] = {
-    val bytes = new Array[Byte](128 << 10)
-    new scala.util.Random(1).nextBytes(bytes)
-    bytes
-  }
+  def filling(): Array[Byte] = Noise.noise(128 << 10, 1)
 
   def stamped(bytes: Array[Byte], key: Int): Array[Byte] =
     ByteBuffer.wrap(bytes.clone).putInt(0, key).putInt(bytes.length - 4, key).array

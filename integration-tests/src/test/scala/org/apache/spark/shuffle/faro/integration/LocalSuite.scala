@@ -6,8 +6,10 @@ import scala.util.Try
 
 import org.scalatest.funsuite.AnyFunSuite
 
+import org.apache.spark.SparkEnv
 import org.apache.spark.shuffle.faro.FaroExecutor
 import org.apache.spark.shuffle.faro.integration.Applications._
+import org.apache.spark.sql.catalyst.expressions.UnsafeRow
 import org.apache.spark.util.RpcUtils
 
 /** Local mode, where the driver is the executor and the first task starts the engine. */
@@ -17,11 +19,8 @@ class LocalSuite extends AnyFunSuite {
     withSpark("local[1]", Strict) { spark =>
       val rows = spark.range(0, 3000, 1, 2).repartition(50).queryExecution.toRdd.coalesce(1)
       val kept = rows.mapPartitions { all =>
-        val buffers = all
-          .map(row =>
-            new WeakReference(
-              row.asInstanceOf[org.apache.spark.sql.catalyst.expressions.UnsafeRow].getBaseObject))
-          .toList
+        val buffers =
+          all.map(it => new WeakReference(it.asInstanceOf[UnsafeRow].getBaseObject)).toList
         System.gc()
         Iterator(buffers.map(_.get).filter(_ != null).distinct.size)
       }
@@ -36,7 +35,7 @@ class LocalSuite extends AnyFunSuite {
         val sc = spark.sparkContext
         assert(sc.parallelize(1 to 10, 2).repartition(3).count() == 10)
         FaroExecutor(sc.env).count("unheard.of", 7)
-        FaultyCluster.soon {
+        Tasks.soon {
           assert(Monitoring.get(sc, "/jobs/").contains("/faro/"))
           assert(Monitoring.get(sc, "/faro/").contains("0 of 2 writers and 3 of 3 readers"))
           assert(
@@ -65,7 +64,7 @@ class LocalSuite extends AnyFunSuite {
       val sc = spark.sparkContext
       val interrupted = sc.parallelize(1 to 10, 1).mapPartitions { numbers =>
         Thread.currentThread.interrupt()
-        Try(FaroExecutor(org.apache.spark.SparkEnv.get))
+        Try(FaroExecutor(SparkEnv.get))
         numbers
       }
       assert(Try(interrupted.collect()).isFailure)

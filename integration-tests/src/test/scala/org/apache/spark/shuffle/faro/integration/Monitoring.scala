@@ -10,7 +10,7 @@ import org.scalatest.Assertions
 
 import org.apache.spark.{SparkContext, SparkEnv}
 import org.apache.spark.shuffle.faro.integration.Applications.total
-import org.apache.spark.shuffle.faro.integration.FaultyCluster.soon
+import org.apache.spark.shuffle.faro.integration.Tasks.soon
 import org.apache.spark.util.Utils.tryWithResource
 
 /** Looks at an application as an operator does: through its UI and its metrics sinks. */

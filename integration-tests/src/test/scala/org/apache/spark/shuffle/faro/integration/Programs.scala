@@ -10,6 +10,7 @@ import org.apache.spark.util.Utils
 /** Runs programs in processes of their own. */
 object Programs extends Assertions {
   val Root: Path = Paths.get(sys.props("faro.root"))
+  val Java: String = s"${sys.props("java.home")}/bin/java"
 
   final case class Outcome(status: Int, lines: Seq[String], endedAt: Long) {
 
@@ -31,12 +32,15 @@ object Programs extends Assertions {
   def launch(command: Seq[String], environment: (String, String)*): Outcome =
     new Program(command, environment: _*).finish()
 
+  /** Returns whether the process was there to get the signal, such as `KILL`. */
+  def signal(name: String, pid: String): Boolean =
+    launch(Seq("sh", "-c", s"kill -s $name $pid")).status == 0
+
   /** Makes a process hang for the time of `body`. */
   def whileStopped[T](pid: String)(body: => T): T = {
-    def signal(name: String) = launch(Seq("bash", "-c", s"kill -$name $pid"))
-    assert(signal("STOP").status == 0)
+    assert(signal("STOP", pid))
     try body
-    finally signal("CONT")
+    finally signal("CONT", pid)
   }
 
   /** The path that one of `scripts/` prints. */
@@ -46,15 +50,17 @@ object Programs extends Assertions {
     outcome.lines.last
   }
 
+  /** What `java` calls an object that has a `main`. */
+  def mainClass(program: AnyRef): String = program.getClass.getName.stripSuffix("$")
+
   /** The command that runs [[faro.integration.Probe]]. */
   def probe(
       transport: String,
       fallback: Boolean,
       jar: String = Applications.Jar,
       options: Seq[String] = Nil): Seq[String] = {
-    val java = Paths.get(sys.props("java.home"), "bin", "java").toString
     val classes = Seq(jar, Applications.TestClasses).mkString(File.pathSeparator)
-    Seq(java, "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", classes) ++ options ++
+    (Java +: Applications.QuickJvm) ++ Seq("-cp", classes) ++ options ++
       Seq("faro.integration.Probe", temporary().toString, transport, fallback.toString)
   }
 

@@ -51,9 +51,9 @@ class SecuritySuite extends AnyFunSuite {
   private def watch(transport: String, folder: Path): Outcome = {
     WatchedJobs.writeLogSettings(folder)
     val options = ManagementFactory.getRuntimeMXBean.getInputArguments.toArray.map(_.toString)
-    val java = Seq(s"${sys.props("java.home")}/bin/java", "-cp", sys.props("java.class.path")) ++
+    val java = Seq(Java, "-cp", sys.props("java.class.path")) ++
       options ++ Seq("-XX:TieredStopAtLevel=1", WatchedJobs.verbose(folder))
-    val program = Seq(WatchedJobs.getClass.getName.stripSuffix("$"), folder.toString, transport)
+    val program = Seq(mainClass(WatchedJobs), folder.toString, transport)
     launch(Seq(s"$Root/integration-tests/capture", s"$folder/packets") ++ java ++ program)
   }
 

@@ -6,7 +6,7 @@ import java.nio.file.Files
 import org.scalatest.Assertions
 
 import org.apache.spark.shuffle.faro.integration.Applications.{Executors, Jar, Settings}
-import org.apache.spark.shuffle.faro.integration.Programs.{temporary, Root}
+import org.apache.spark.shuffle.faro.integration.Programs.{mainClass, temporary, Root}
 
 /** A [[ServiceJob]] under `spark-submit`, whose writers have gone. */
 private final class ServiceClient(run: Seq[String] => Program, master: String, settings: Settings)
@@ -40,7 +40,7 @@ private final class ServiceClient(run: Seq[String] => Program, master: String, s
       Seq(s"${sys.env("SPARK_HOME")}/bin/spark-submit", "--master", master) ++
         Seq("--properties-file", s"$Root/conf/spark-defaults.conf") ++
         Programs.settings(usual ++ settings) ++
-        Seq("--class", ServiceJob.getClass.getName.stripSuffix("$"), s"local:$Jar"))
+        Seq("--class", mainClass(ServiceJob), s"local:$Jar"))
   }
   driver.await("^written")
 

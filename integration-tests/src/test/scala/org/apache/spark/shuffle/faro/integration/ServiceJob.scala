@@ -1,7 +1,7 @@
 package org.apache.spark.shuffle.faro.integration
 
 import java.io.File
-import java.util.{Arrays, Random}
+import java.util.Arrays
 
 import scala.collection.mutable
 import scala.io.Source
@@ -10,6 +10,7 @@ import org.apache.spark._
 import org.apache.spark.rdd.RDD
 import org.apache.spark.scheduler.{SparkListener, SparkListenerTaskEnd}
 import org.apache.spark.shuffle.faro.discovery.Registry
+import org.apache.spark.shuffle.faro.integration.Noise.noise
 
 /**
  * An application that writes two shuffles, one of short blocks and one of long ones, and waits until
@@ -63,11 +64,7 @@ object ServiceJob {
     digests.reduce(_ ++ _).cache().collect().sum
   }
 
-  private def row(n: Int): (Int, Array[Byte]) = {
-    val bytes = new Array[Byte](1000)
-    new Random(n.toLong).nextBytes(bytes)
-    n -> bytes
-  }
+  private def row(n: Int): (Int, Array[Byte]) = n -> noise(1000, n)
 
   private def digest(reducer: Int, row: (Int, Array[Byte])): Long =
     (reducer, row._1, Arrays.hashCode(row._2)).hashCode.toLong

@@ -130,7 +130,7 @@ class SupervisorSuite extends AnyFunSuite with Eventually {
     supervised() { supervisor =>
       supervisor.start()
       val first = supervisor.pid
-      assert(Programs.launch(Seq("sh", "-c", s"kill -STOP $first")).status == 0)
+      assert(Programs.signal("STOP", first.toString))
       supervisor.addApplication(application("one"))
       assert(!runs(first) && known(supervisor) == Seq(1, 0, 1))
       assert(warnings.toString.contains("no answer for 30 seconds"))
@@ -154,11 +154,11 @@ class SupervisorSuite extends AnyFunSuite with Eventually {
     Files.copy(Paths.get(sys.props("faro.bin")), bundled)
     val parent = new Program(
       Seq(
-        Paths.get(sys.props("java.home"), "bin", "java").toString,
+        Programs.Java,
         s"-Dfaro.tmpdir=$unpacked",
         "-cp",
         s"$resources:${sys.props("java.class.path")}",
-        SupervisingProcess.getClass.getName.stripSuffix("$")
+        Programs.mainClass(SupervisingProcess)
       ))
     val daemon =
       try {

@@ -14,7 +14,7 @@ import org.apache.spark.rdd.RDD
 import org.apache.spark.scheduler.{SparkListener, SparkListenerTaskEnd, SparkListenerTaskStart}
 import org.apache.spark.util.Utils
 
-/** Watches and steers where tasks run. */
+/** Watches tasks, steers where they run, and waits for what they do. */
 object Tasks extends Assertions {
 
   /** How each task that `body` starts has ended. It waits for those that outlive their jobs. */
@@ -47,6 +47,16 @@ object Tasks extends Assertions {
     }
   }
 
+  /** The same rows, from a stage whose tasks all start at once. */
+  def together[T: ClassTag](rows: RDD[T]): RDD[T] = rows.barrier().mapPartitions(identity)
+
+  /** What each task of a barrier stage makes of `task`. */
+  def atOnce[T: ClassTag](sc: SparkContext, tasks: Int)(task: => T): Seq[T] =
+    sc.parallelize(1 to tasks, tasks).barrier().mapPartitions(_ => Iterator(task)).collect().toSeq
+
   /** Patient enough for an executor to start on a busy machine. */
   def await[T](condition: => T): T = eventually(timeout(3.minutes), interval(100.millis))(condition)
+
+  /** Half of Spark's default timeout, so that nothing passes by waiting for that. */
+  def soon[T](condition: => T): T = eventually(timeout(60.seconds), interval(50.millis))(condition)
 }

@@ -15,7 +15,8 @@ import org.apache.spark.util.Utils
 
 /**
  * The program that [[SecuritySuite]] watches: an uncompressed shuffle for each run on one
- * transport, with verbose logs. It prints its processes' command lines, and leaves each secret in a file.
+ * transport, with verbose logs. It prints its processes' command lines, and leaves each secret in
+ * a file.
  */
 object WatchedJobs {
 

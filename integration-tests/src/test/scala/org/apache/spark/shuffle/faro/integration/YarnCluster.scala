@@ -7,7 +7,7 @@ import _root_.faro.integration.LevelDbRepair
 import org.apache.hadoop.conf.Configuration
 
 import org.apache.spark.SPARK_VERSION
-import org.apache.spark.shuffle.faro.integration.Applications.Settings
+import org.apache.spark.shuffle.faro.integration.Applications.{QuickJvm, Settings}
 import org.apache.spark.shuffle.faro.integration.Programs.{script, temporary, Root}
 import org.apache.spark.util.Utils.tryWithResource
 
@@ -67,9 +67,8 @@ final class YarnCluster(settings: Settings, val hadoopJars: Seq[String] = YarnCl
 
   private def launch(role: String): Program = {
     val classes = (conf.toString +: hadoopJars).mkString(File.pathSeparator)
-    val options = Seq("-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC") ++ Seq(
-      s"-Djava.io.tmpdir=${temporary()}",
-      "-Dlog4j2.level=INFO")
+    val options =
+      QuickJvm ++ Seq("-Xmx512m", s"-Djava.io.tmpdir=${temporary()}", "-Dlog4j2.level=INFO")
     run((java +: options) ++ Seq("-cp", classes, "faro.integration.MiniYarn", role))
   }
 

@@ -8,7 +8,7 @@ import org.apache.hadoop.conf.Configuration
 import org.scalatest.funsuite.AnyFunSuite
 
 import org.apache.spark.shuffle.faro.integration.Applications._
-import org.apache.spark.shuffle.faro.integration.Programs.{launch, temporary}
+import org.apache.spark.shuffle.faro.integration.Programs.{mainClass, signal, temporary, Java, Root}
 import org.apache.spark.util.Utils.tryWithResource
 
 /** Spark's shuffle services with Faro's daemon, under jobs whose writers have gone. */
@@ -130,9 +130,9 @@ class YarnSuite extends AnyFunSuite {
   test("the service tells the daemon of each application's own files and latest secret", Slow) {
     tryWithResource(new Network) { network =>
       val classes = Seq(sys.props("java.class.path"), FarosJar, SparksService.Jar)
-      val command = Seq(s"${sys.props("java.home")}/bin/java", "-Dlog4j2.level=WARN") ++
-        Seq(s"-Dfaro.root=${Programs.Root}", "-cp", classes.mkString(File.pathSeparator)) ++
-        Seq(ServiceProbe.getClass.getName.stripSuffix("$"), temporary().toString)
+      val command = Seq(Java, "-Dlog4j2.level=WARN") ++
+        Seq(s"-Dfaro.root=$Root", "-cp", classes.mkString(File.pathSeparator)) ++
+        Seq(mainClass(ServiceProbe), temporary().toString)
       val outcome = network.run(command).finish()
       assert(outcome.status == 0 && outcome.mentions("Leaving executor thief") == 1, outcome)
     }
@@ -179,7 +179,7 @@ class YarnSuite extends AnyFunSuite {
 
     def daemons: Seq[String] = yarn.network.processes("faro serve")
 
-    def killDaemon(): Unit = daemons.foreach(id => launch(Seq("bash", "-c", s"kill -KILL $id")))
+    def killDaemon(): Unit = daemons.foreach(signal("KILL", _))
 
     /** The latest value that Hadoop's metrics have published. */
     def metric(name: String, namespace: String = "sparkShuffleService"): Long = {

@@ -184,7 +184,8 @@ class WriterSuite extends AnyFunSuite {
   test("rows that start with random bytes and go on with text stay about as small") {
     withSpark() { spark =>
       val text =
-        "concat_ws('', transform(sequence(1, 700), n -> md5(string(id * 1000 + n))), repeat(concat('text ', id, ' of some length; '), 9000))"
+        "concat_ws('', transform(sequence(1, 700), n -> md5(string(id * 1000 + n))), " +
+          "repeat(concat('text ', id, ' of some length; '), 9000))"
       val (stock, faro) = compare(sqlShuffle(spark, 60, 4, text))
       assert(faro.bytes < stock.bytes * 1.1)
     }
