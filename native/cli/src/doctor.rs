@@ -30,7 +30,7 @@ pub struct Options {
 
 impl Options {
     pub fn run(&self) -> Result<()> {
-        let config = self.wire.config()?;
+        let config = self.wire.config();
         // The report says all that the engine would log.
         log::set_max_level(LevelFilter::Off);
         let mut checkup = Engine::start(Config { fallback: true, ..config.clone() })?.examine();

@@ -2,6 +2,7 @@
 
 mod bench;
 mod doctor;
+mod network;
 mod serve;
 mod size;
 mod status;
@@ -13,7 +14,14 @@ use clap::{Parser, Subcommand};
 
 /// Faro, a native shuffle engine for Apache Spark
 #[derive(Parser)]
-#[command(name = "faro", version)]
+#[command(
+    name = "faro",
+    version,
+    after_help = "Examples:
+  faro doctor
+  faro bench fetch
+  faro status"
+)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -22,7 +30,12 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Measure the engine between processes, on this host or across hosts
-    #[command(subcommand)]
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  faro bench fetch --block-size 16k
+  faro bench latency --transport fabric --provider tcp"
+    )]
     Bench(bench::Benchmark),
     /// Say which transport this host would use, why, and what needs fixing
     #[command(after_help = "Examples:
@@ -32,6 +45,11 @@ enum Command {
 The exit status is 0 if nothing needs fixing, and 1 if something does.")]
     Doctor(doctor::Options),
     /// Serve this node's map outputs, as the child of a shuffle service
+    #[command(after_help = "Example:
+  faro serve --memory=512m --share=25
+
+The service runs that if its configuration has spark.shuffle.faro.service.memory=512m and
+spark.shuffle.faro.service.share=25, and says on standard input what to serve.")]
     Serve(serve::Settings),
     /// Show what this node's daemon is doing, by application
     #[command(after_help = "Example:\n  faro status --port 7347 --json")]
@@ -61,5 +79,32 @@ fn main() -> ExitCode {
             eprintln!("faro: {error:#}");
             ExitCode::FAILURE
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    fn check_examples(command: &clap::Command, name: &str) {
+        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        let examples: Vec<_> = help.lines().filter_map(|line| line.strip_prefix("  ")).collect();
+        assert!(!examples.is_empty(), "{name} has no example");
+        for example in examples {
+            assert!(example.starts_with(name), "{example} is no example of {name}");
+            if let Err(error) = Arguments::try_parse_from(example.split(' ')) {
+                panic!("{example}: {error}");
+            }
+        }
+        for below in command.get_subcommands() {
+            check_examples(below, &format!("{name} {}", below.get_name()));
+        }
+    }
+
+    #[test]
+    fn every_commands_help_has_examples_that_it_accepts() {
+        check_examples(&Arguments::command(), "faro");
     }
 }

@@ -21,7 +21,7 @@ fn finding(report: &str, topic: &str) -> Value {
 
 #[test]
 fn it_says_which_transport_and_why() {
-    let (status, text) = doctor("", "--transport socket");
+    let (status, text) = doctor("", "--transport Socket --memory 256");
     assert!(status == 0 && text.starts_with("Transport: socket (that was asked for)\n"), "{text}");
 
     let (status, json) = doctor("", "--provider tcp --json");

@@ -8,15 +8,15 @@ use anyhow::Result;
 use clap::{Args, value_parser};
 use serde::{Deserialize, Serialize};
 
+use super::Run;
 use super::shuffle::{Shape, Shuffle};
 use super::team::{Route, Team};
-use super::{MAX_SIZE, Run};
 use crate::size;
 
 #[derive(Args)]
 pub struct Options {
     /// The size of each block, as 16k, 16KiB or 16384
-    #[arg(long, default_value = "16KiB", value_parser = size::up_to(MAX_SIZE))]
+    #[arg(long, default_value = "16KiB", value_parser = size::payload)]
     pub(super) block_size: usize,
     /// How many reduce tasks run at once in each process that fetches
     #[arg(long, default_value_t = 2, value_parser = value_parser!(u32).range(1..=256))]

@@ -7,16 +7,16 @@ use anyhow::Result;
 use clap::Args;
 use serde::{Deserialize, Serialize};
 
+use super::Run;
 use super::shuffle::{Shape, Shuffle};
 use super::team::{Route, Team};
 use super::times::{Summary, Times};
-use super::{MAX_SIZE, Run};
 use crate::size;
 
 #[derive(Args)]
 pub struct Options {
     /// The size of the block, as 1k, 1KiB or 1024
-    #[arg(long, default_value = "1KiB", value_parser = size::up_to(MAX_SIZE))]
+    #[arg(long, default_value = "1KiB", value_parser = size::payload)]
     pub(super) block_size: usize,
     #[command(flatten)]
     pub(super) run: Run,

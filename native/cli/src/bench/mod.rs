@@ -26,7 +26,6 @@ use team::Team;
 
 use crate::wire::Wire;
 
-const MAX_SIZE: u64 = 1 << 30;
 /// How much longer than the measurement a process may be kept waiting.
 const PATIENCE: Duration = Duration::from_secs(600);
 
@@ -128,7 +127,7 @@ impl Run {
         options: Options,
         measure: impl FnOnce(&Team) -> Result<R>,
     ) -> Result<()> {
-        let (config, roster) = (self.wire.config()?, Roster::new(&self.roster, size.into())?);
+        let (config, roster) = (self.wire.config(), Roster::new(&self.roster, size.into())?);
         let speaks = !roster.is_follower();
         let options = Options { timeout: self.seconds + PATIENCE, ..options };
         let team = Team::assemble(roster, config, self.wire.encrypt, settings, options)?;

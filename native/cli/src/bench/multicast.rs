@@ -12,19 +12,19 @@ use serde::Serialize;
 
 use super::team::{Route, Team};
 use super::times::{Summary, Times};
-use super::{MAX_SIZE, Members, Run};
+use super::{Members, Run};
 use crate::size;
 
 #[derive(Args)]
 pub struct Options {
     /// The size of the message, as 64m, 64MiB or 67108864
-    #[arg(long, default_value = "64MiB", value_parser = size::up_to(MAX_SIZE))]
+    #[arg(long, default_value = "64MiB", value_parser = size::payload)]
     pub(super) size: usize,
     /// Who passes which block to whom: binomial-pipeline, chain, tree or sequential
     #[arg(long, default_value_t = Schedule::BinomialPipeline)]
     pub(super) schedule: Schedule,
     /// The size of the blocks that are passed on
-    #[arg(long, default_value_t = faro_collective::Options::default().block_size, value_parser = size::up_to(MAX_SIZE))]
+    #[arg(long, default_value_t = faro_collective::Options::default().block_size, value_parser = size::payload)]
     pub(super) block_size: usize,
     #[command(flatten)]
     pub(super) members: Members,

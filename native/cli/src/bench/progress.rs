@@ -10,6 +10,7 @@ pub fn start(seconds: Duration) -> ProgressBar {
     let bar = ProgressBar::new_spinner()
         .with_style(ProgressStyle::with_template(&template).expect("the template is fixed"))
         .with_finish(ProgressFinish::AndClear);
+    bar.tick();
     bar.enable_steady_tick(Duration::from_millis(250));
     bar
 }

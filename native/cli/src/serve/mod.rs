@@ -23,7 +23,7 @@ pub fn run(settings: &Settings) -> Result<()> {
     }
     let registry = Arc::new(Registry::new());
     let mut replayed = Ok(false);
-    let engine = Arc::new(Engine::start_after(settings.config()?, |engine| {
+    let engine = Arc::new(Engine::start_after(settings.config(), |engine| {
         replayed = replay(&mut pipe, &registry, engine);
     })?);
     let outcome = match replayed {

@@ -22,8 +22,6 @@ public final class Supervisor implements Closeable {
   /** What the keys of the daemon's settings start with. */
   public static final String PREFIX = "spark.shuffle.faro.service.";
 
-  public static final int DEFAULT_PORT = 7347;
-
   /** The pauses after each death in a row. One more death is a crash loop. */
   private static final long[] PAUSE_MILLIS = {0, 250, 1000, 2000};
 
