@@ -1,37 +1,21 @@
 //! Engines that take part in groups.
 
+#[path = "../../../engine/tests/engine/rig.rs"]
+mod rig;
+
 use std::sync::Arc;
-use std::time::{Duration, Instant};
-use std::{env, thread};
 
 use faro_collective::{Collectives, Error, Group, Options, Outcome, Request, Status};
 use faro_engine::{Application, Config, Engine, Transport};
 use faro_proto::handshake::Credentials;
+pub use rig::{MIB, TRANSPORTS, eventually};
 
-pub const TRANSPORTS: [Transport; 2] = [Transport::Socket, Transport::Fabric];
-pub const MIB: usize = 1 << 20;
 /// The default budget of these tests, and the share of it for unmatched messages.
 const MEMORY: usize = 64 * MIB;
 pub const MESSAGE_BUDGET: u64 = MEMORY as u64 / 32;
 
 pub fn config(transport: Transport) -> Config {
-    Config {
-        transport,
-        provider: env::var("FARO_TEST_PROVIDER").unwrap_or("tcp".into()),
-        fabric_address: env::var("FARO_TEST_ADDRESS").ok().map(|address| address.parse().unwrap()),
-        fallback: false,
-        memory: MEMORY,
-        workers: 2,
-        ..Config::default()
-    }
-}
-
-pub fn eventually(what: &str, condition: impl Fn() -> bool) {
-    let began = Instant::now();
-    while !condition() {
-        assert!(began.elapsed() < Duration::from_secs(60), "never happened: {what}");
-        thread::sleep(Duration::from_millis(5));
-    }
+    Config { memory: MEMORY, workers: 2, ..rig::only_by(transport) }
 }
 
 pub fn bytes(seed: usize, length: usize) -> Vec<u8> {

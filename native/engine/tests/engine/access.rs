@@ -38,10 +38,6 @@ impl Shared {
     }
 }
 
-fn all_of(files: &Files) -> MapSet {
-    map_set(&files.executor, (0..files.lengths.len()).map(|map| files.id(map)))
-}
-
 #[test]
 fn a_secret_opens_only_its_own_application() {
     let shared = Shared::new();

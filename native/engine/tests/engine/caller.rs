@@ -33,6 +33,10 @@ pub fn map_set(executor: &str, ids: impl IntoIterator<Item = MapId>) -> MapSet {
     MapSet { shuffle: SHUFFLE, executor: executor.into(), maps }
 }
 
+pub fn all_of(files: &Files) -> MapSet {
+    map_set(&files.executor, (0..files.lengths.len()).map(|map| files.id(map)))
+}
+
 /// For the first partition of every map in `set`.
 pub fn request(id: u64, set: &MapSet, credits: usize) -> Request {
     let maps = MapIndex(0)..MapIndex(u32::MAX);

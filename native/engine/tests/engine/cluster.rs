@@ -1,11 +1,14 @@
 //! Engines with made-up map outputs, and fetches from them that are checked byte for byte.
 
+#[path = "rig.rs"]
+mod rig;
+
 use std::collections::BTreeMap;
+use std::fs;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::time::Duration;
 
 use faro_engine::{
     Application, Config, Engine, FetchError, HandBack, Peer, Plan, Reader, Source, Step, Transport,
@@ -13,32 +16,15 @@ use faro_engine::{
 use faro_proto::handshake::Credentials;
 use faro_proto::{ChecksumAlgorithm, MapId, MapIndex, MapSet, ShuffleId};
 use faro_store::outputs::{Directories, synthetic};
+pub use rig::{MIB, TRANSPORTS, eventually};
 use tempfile::TempDir;
 
-pub const TRANSPORTS: [Transport; 2] = [Transport::Socket, Transport::Fabric];
 pub const SHUFFLE: ShuffleId = ShuffleId(3);
 pub const ADLER: Option<ChecksumAlgorithm> = Some(ChecksumAlgorithm::Adler32);
 pub const PATIENCE: Duration = Duration::from_secs(120);
-pub const MIB: usize = 1 << 20;
 
 pub fn config(transport: Transport) -> Config {
-    Config {
-        transport,
-        provider: env::var("FARO_TEST_PROVIDER").unwrap_or("tcp".into()),
-        fabric_address: env::var("FARO_TEST_ADDRESS").ok().map(|address| address.parse().unwrap()),
-        fallback: false,
-        memory: 32 * MIB,
-        retry_wait: Duration::from_millis(50),
-        ..Config::default()
-    }
-}
-
-pub fn eventually(what: &str, condition: impl Fn() -> bool) {
-    let began = Instant::now();
-    while !condition() {
-        assert!(began.elapsed() < Duration::from_secs(60), "never happened: {what}");
-        thread::sleep(Duration::from_millis(5));
-    }
+    Config { memory: 32 * MIB, retry_wait: Duration::from_millis(50), ..rig::only_by(transport) }
 }
 
 pub struct Node {

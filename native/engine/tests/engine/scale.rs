@@ -58,7 +58,7 @@ fn a_thousand_fabric_peers_need_no_more_threads_than_one_and_idle_for_free() {
 
 /// The most resident and the most pinned memory that a client with a budget of 64 MiB adds to this
 /// process, while it slowly reads several times that much from `peers`.
-pub fn memory_of_a_slow_consumer(
+fn memory_of_a_slow_consumer(
     transport: Transport,
     files: &Files,
     peers: &[Option<Peer>],

@@ -43,10 +43,6 @@ fn greedy(daemon: &Node) -> Caller {
     Caller::greet(daemon, "greedy", b"greedy").unwrap()
 }
 
-fn all_of(files: &Files) -> MapSet {
-    map_set("0", (0..files.lengths.len()).map(|map| files.id(map)))
-}
-
 #[test]
 fn an_application_with_too_many_requests_is_told_busy_which_costs_its_readers_no_retry() {
     let files = Files::uniform(0, 2, 1, 100);
