@@ -61,17 +61,6 @@ impl Schedule {
         }
     }
 
-    /// How many steps it takes.
-    pub fn steps(self, members: usize, blocks: usize) -> usize {
-        match self {
-            _ if members < 2 || blocks == 0 => 0,
-            Self::BinomialPipeline => blocks + rounds(members) - 1,
-            Self::Chain => blocks + members - 2,
-            Self::Tree => blocks * rounds(members),
-            Self::Sequential => blocks * (members - 1),
-        }
-    }
-
     /// What `rank` does.
     pub fn plan(self, members: usize, blocks: usize, rank: usize) -> Plan {
         // Each of these is a peer, and the step from which every block crosses in turn.

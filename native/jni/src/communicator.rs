@@ -14,7 +14,7 @@ use jni::sys::{jboolean, jint, jlong};
 use crate::engine::ENGINES;
 use crate::guard::{Exception, Result, guard};
 use crate::handles::Handles;
-use crate::{host, message};
+use crate::message;
 
 /// The requests belong to their group, so that those that Java never waits for go with it.
 struct Communicator {
@@ -183,7 +183,7 @@ extern "system" fn Java_faro_Communicator_leave(
     guard(&mut env, |env| {
         match COMMUNICATORS.remove(handle) {
             Some(communicator) if reason.is_null() => drop(communicator.group.close()),
-            Some(communicator) => communicator.group.abort(&host::text(env, &reason)?),
+            Some(communicator) => communicator.group.abort(&message::text(env, &reason)?),
             None => {}
         }
         Ok(())

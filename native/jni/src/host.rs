@@ -6,10 +6,12 @@ use std::path::PathBuf;
 
 use faro_store::writer::{Host, Result, WriteError};
 use jni::JNIEnv;
-use jni::objects::{JMethodID, JObject, JString, JValue, JValueOwned};
+use jni::objects::{JMethodID, JObject, JValue, JValueOwned};
 use jni::signature::{Primitive, ReturnType};
 use jni::sys::{jint, jlong};
 use once_cell::sync::OnceCell;
+
+use crate::message::text;
 
 const VOID: ReturnType = ReturnType::Primitive(Primitive::Void);
 
@@ -106,9 +108,4 @@ impl Host for JavaHost<'_, '_> {
     fn check_running(&self) -> Result<()> {
         self.call(&CHECK_RUNNING, []).map(drop)
     }
-}
-
-/// A Java string's text.
-pub fn text(env: &mut JNIEnv, string: &JString) -> jni::errors::Result<String> {
-    Ok(env.get_string(string)?.into())
 }

@@ -6,7 +6,7 @@ use jni::JNIEnv;
 use jni::objects::{JClass, JString};
 
 use crate::guard::{Exception, guard};
-use crate::host::text;
+use crate::message::text;
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_NativeLog_checkFile(mut env: JNIEnv, _: JClass, path: JString) {

@@ -1,10 +1,10 @@
-//! Structured arguments and results, which cross as Borsh in a byte array: see `faro.Message`.
+//! Arguments and results. Structured ones cross as Borsh in a byte array: see `faro.Message`.
 //! That takes one copy, and no look-up of a class, field or method.
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use faro_proto::frame;
 use jni::JNIEnv;
-use jni::objects::JByteArray;
+use jni::objects::{JByteArray, JString};
 
 use crate::guard::{Exception, Result};
 
@@ -21,4 +21,9 @@ pub fn encode<'local>(
     value: &impl BorshSerialize,
 ) -> Result<JByteArray<'local>> {
     Ok(env.byte_array_from_slice(&frame::encode(value))?)
+}
+
+/// A Java string's text.
+pub fn text(env: &mut JNIEnv, string: &JString) -> jni::errors::Result<String> {
+    Ok(env.get_string(string)?.into())
 }

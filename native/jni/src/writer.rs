@@ -12,7 +12,8 @@ use parking_lot::Mutex;
 
 use crate::guard::{Exception, Result, guard};
 use crate::handles::Handles;
-use crate::host::{JavaHost, text};
+use crate::host::JavaHost;
+use crate::message::text;
 
 static WRITERS: Handles<Mutex<Writer>> = Handles::new("writer");
 

@@ -10,7 +10,7 @@ use faro_engine::Peer;
 use super::messages::{Arrival, Channel, Letter};
 use super::record::{Body, Lane};
 use super::rounds::{Collective, Progress};
-use super::{Call, Exchange, MEMORY, Matcher, Pattern, Seat, check_rank};
+use super::{Call, Exchange, Matcher, Pattern, REMEMBERED_FOR, Seat, check_rank};
 use crate::schedule::rounds;
 use crate::{Error, Options, Outcome};
 
@@ -336,7 +336,9 @@ impl Member {
                 return Err(format!("rank {rank} did not join in time"));
             }
             // Nobody is left to abort it, however long the timeout.
-            Phase::Expected(deadline) if is_deserted => *deadline = (now + MEMORY).min(*deadline),
+            Phase::Expected(deadline) if is_deserted => {
+                *deadline = (now + REMEMBERED_FOR).min(*deadline)
+            }
             _ => {}
         }
         let late = self.operations.iter().filter(|(_, (_, deadline))| now >= *deadline);

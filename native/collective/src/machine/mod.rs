@@ -22,7 +22,7 @@ use record::{Body, Record};
 use crate::{Error, Options, Outcome, Status};
 
 /// How long a seat is remembered after its end, to answer those who come late.
-const MEMORY: Duration = Duration::from_secs(600);
+const REMEMBERED_FOR: Duration = Duration::from_secs(600);
 /// How many seats may be live, or remembered, before a peer's word alone makes no more.
 const MAX_SEATS: usize = 1 << 16;
 
@@ -317,7 +317,7 @@ impl Machine {
     pub fn tick(&mut self, now: Instant) -> HashSet<Peer> {
         self.on_members(|_| true, |member, exchange| member.expire(now, exchange));
         self.ended.retain(|seat, ended| {
-            self.held.contains(seat) || now - *ended.since.get_or_insert(now) < MEMORY
+            self.held.contains(seat) || now - *ended.since.get_or_insert(now) < REMEMBERED_FOR
         });
         self.members.values().flat_map(Member::contacts).collect()
     }

@@ -33,7 +33,7 @@ fn check(schedule: Schedule, members: usize, blocks: usize) {
         Schedule::Sequential => blocks * (members - 1),
     };
     let taken = sent.last().map_or(0, |&(step, ..)| step + 1);
-    assert_eq!([taken, schedule.steps(members, blocks)], [stated; 2], "{case}");
+    assert_eq!(taken, stated, "{case}");
 }
 
 #[test]

@@ -4,7 +4,8 @@
 //! more sets than there have been writers at once.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use parking_lot::Mutex;
 
 use super::merge::Compressor;
 use super::staging::Staging;
@@ -31,17 +32,14 @@ impl Scratch {
     }
 }
 
-fn idle() -> MutexGuard<'static, Vec<Scratch>> {
-    static IDLE: Mutex<Vec<Scratch>> = Mutex::new(Vec::new());
-    IDLE.lock().unwrap_or_else(PoisonError::into_inner)
-}
+static IDLE: Mutex<Vec<Scratch>> = Mutex::new(Vec::new());
 
 /// A [`Scratch`] that goes back to the idle ones when dropped.
 pub struct Lease(Option<Scratch>);
 
 impl Lease {
     pub fn new(partitions: usize, compression: Option<Compression>) -> Self {
-        let reused = idle().pop();
+        let reused = IDLE.lock().pop();
         let mut scratch = reused.unwrap_or_default();
         scratch.staging.reset(partitions);
         if scratch.compressor.as_ref().map(|compressor| compressor.compression) != compression {
@@ -67,6 +65,6 @@ impl DerefMut for Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        idle().extend(self.0.take());
+        IDLE.lock().extend(self.0.take());
     }
 }
