@@ -1,13 +1,12 @@
 """A Spark broadcast, with the driver and each executor in a network namespace of its own."""
 
-import os
-import shutil
 import tempfile
 from functools import partial
 from pathlib import Path
 from statistics import median
 
 from bench import cluster, shaped
+from bench.checkout import java
 from bench.comparison import Comparison
 from bench.samples import BenchmarkError, Sample
 from bench.tables import MIB, Ratio, Runs, spread, table
@@ -34,11 +33,10 @@ def name(size: float, readers: int, rate: str | None) -> str:
 
 def moving_java(home: Path, hosts: list[shaped.Host]) -> Path:
     """A Java home whose `java` starts a local cluster's executor N on host N."""
-    real = shutil.which("java", path=f"{os.environ.get('JAVA_HOME')}/bin:{os.environ['PATH']}")
     places = " ".join(f"{host.holder}@{host.address}" for host in hosts)
-    java = home / "bin" / "java"
-    java.parent.mkdir()
-    java.write_text(
+    script = home / "bin" / "java"
+    script.parent.mkdir()
+    script.write_text(
         f"""#!/usr/bin/env bash
 places=({places}) arguments=("$@")
 for i in "${{!arguments[@]}}"; do
@@ -47,10 +45,10 @@ for i in "${{!arguments[@]}}"; do
 done
 export SPARK_LOCAL_IP=${{place#*@}}
 arguments[hostname]=$SPARK_LOCAL_IP
-exec nsenter --target="${{place%@*}}" --net '{real}' "${{arguments[@]}}"
+exec nsenter --target="${{place%@*}}" --net '{java()}' "${{arguments[@]}}"
 """
     )
-    java.chmod(0o755)
+    script.chmod(0o755)
     return home
 
 

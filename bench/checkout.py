@@ -1,6 +1,7 @@
 """Where the built jars, Spark and the benchmarks' own files are."""
 
 import os
+import shutil
 import subprocess
 from functools import cache
 from pathlib import Path
@@ -8,7 +9,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build" / "bench"
 PROFILE = os.environ.get("FARO_PROFILE", "release")
-YARN_JAR = ROOT / "build" / "jars" / PROFILE / "faro-yarn.jar"
+JARS = ROOT / "build" / "jars" / PROFILE
+YARN_JAR = JARS / "faro-yarn.jar"
 
 
 def shell(command: str) -> str:
@@ -35,6 +37,17 @@ def spark_versions(minor: str | None = None) -> tuple[str, str]:
     return spark, scala
 
 
+def spark_minor(minor: str | None = None) -> str:
+    """As in "4.3"."""
+    return ".".join(spark_versions(minor)[0].split(".")[:2])
+
+
+def java() -> str:
+    """The `java` that Spark's scripts run."""
+    home = os.environ.get("JAVA_HOME")
+    return f"{home}/bin/java" if home else shutil.which("java") or "java"
+
+
 def command() -> Path:
     """The `faro` command."""
     return ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / PROFILE / "faro"
@@ -42,6 +55,4 @@ def command() -> Path:
 
 def jar(name: str, minor: str | None = None) -> Path:
     """The jar of the sbt project `spark` or `bench`."""
-    spark, scala = spark_versions(minor)
-    minor = ".".join(spark.split(".")[:2])
-    return ROOT / "build" / "jars" / PROFILE / f"faro-{name}-{minor}_{scala}.jar"
+    return JARS / f"faro-{name}-{spark_minor(minor)}_{spark_versions(minor)[1]}.jar"

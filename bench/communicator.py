@@ -54,8 +54,8 @@ def run(side: str, scale: float, log: Path) -> list[Sample]:
     command = cluster.submit_class("RunConversations", TASKS, conf)
     samples = cluster.run_plan(side, command, {"calls": max(100, round(20_000 * scale))}, log)
     for sample in samples:
-        if sample.figures[f"{side}_share"] < 0.9:
-            raise BenchmarkError(f"{sample.job}: the messages did not go by {side}: {sample}")
+        if sample.figures[f"{side}_share"] != 1:
+            raise BenchmarkError(f"{sample.job}: not every message went by {side}: {sample}")
     return samples
 
 
@@ -83,6 +83,6 @@ def render(runs: Runs) -> tuple[list[str], list[Ratio]]:
     return [note, table(["Call", "Side", "µs", "Cost", "Target"], rows)], []
 
 
-COMPARISON = Comparison(
+SUITE = Comparison(
     "The communicator of a barrier stage", "Messages", (*TRANSPORTS, PINGPONG), run, render
 )

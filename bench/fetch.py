@@ -6,14 +6,15 @@ import sys
 import tempfile
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from statistics import median
 
 from bench import disk
 from bench.checkout import YARN_JAR, jar, spark_home
+from bench.comparison import Comparison
 from bench.samples import Sample, collect
-
-KIB = 1024
+from bench.tables import GB, KIB, MIB, SIDE_NAMES, Ratio, Runs, spread, table
 
 
 @dataclass(frozen=True)
@@ -107,3 +108,40 @@ def run(name: str, suite: Suite, side: str, scale: float, log: Path) -> list[Sam
         }
         plan_file.write_text(json.dumps(plan))
         return collect(side, [*command, side, plan_file, results], results, log, env)
+
+
+def render(suite: Suite, runs: Runs) -> tuple[list[str], list[Ratio]]:
+    rows, ratios = [], []
+    for case in suite.cases:
+
+        def per(side: str, top: str, bottom: str, unit: float, job: str = case.name) -> list[float]:
+            pairs = zip(runs.of(job, side, top), runs.of(job, side, bottom), strict=True)
+            return [above / below / unit for above, below in pairs]
+
+        for side in suite.sides:
+            if case.latency:
+                micros = runs.of(case.name, side, "latency_micros")
+                speed = median(runs.of(case.name, "netty", "latency_micros")) / median(micros)
+                cells = [f"{spread(micros)} µs", ""]
+            else:
+                rates = per(side, "bytes", "wall_seconds", 1e6)
+                speed = median(rates) / median(per("netty", "bytes", "wall_seconds", 1e6))
+                cells = [f"{spread(rates)} MB/s", spread(per(side, "cpu_seconds", "bytes", 1 / GB))]
+            cells.append(spread(runs.of(case.name, side, "peak_bytes", MIB)))
+            if side == "netty":
+                rows.append([case.name, SIDE_NAMES[side], *cells, "", ""])
+            elif side not in case.targets:
+                rows.append(["", SIDE_NAMES[side], *cells, f"{speed:.2f}x", ""])
+            else:
+                ratio = Ratio(f"{case.name.split(',')[0]}, {side}", speed, case.targets[side])
+                ratios.append(ratio)
+                rows.append(["", SIDE_NAMES[side], *cells, f"**{speed:.2f}x**", ratio.verdict()])
+    header = ["Fetch", "Side", "Rate or latency", "CPU s per GB", "Peak MiB", "Speed", "Target"]
+    return [table(header, rows)], ratios
+
+
+def comparison(name: str) -> Comparison:
+    suite, panel = SUITES[name], "Fetches, against Netty"
+    return Comparison(
+        suite.title, panel, suite.sides, partial(run, name, suite), partial(render, suite)
+    )

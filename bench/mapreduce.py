@@ -10,12 +10,11 @@ from functools import cache
 from pathlib import Path
 from statistics import median
 
-from bench.checkout import ROOT, shell, spark_home, spark_versions
+from bench.checkout import ROOT, java, shell, spark_home, spark_minor
 from bench.comparison import Comparison
 from bench.samples import Sample, collect
-from bench.tables import SIDE_NAMES, Ratio, Runs, spread, table
+from bench.tables import KIB, SIDE_NAMES, Ratio, Runs, spread, table
 
-KIB = 1024
 SIDES = ("stock", "faro")
 
 
@@ -47,11 +46,9 @@ NOTE = (
 
 
 @cache
-def java() -> list[str]:
+def java_of_tests() -> list[str]:
     shell("sbt/sbt integration/writeTestArguments >&2")
-    minor = ".".join(spark_versions()[0].split(".")[:2])
-    command = shell('echo "${JAVA_HOME:+$JAVA_HOME/bin/}java"')
-    return [command, f"@{ROOT}/build/integration-{minor}.args"]
+    return [java(), f"@{ROOT}/build/integration-{spark_minor()}.args"]
 
 
 def run(side: str, scale: float, log: Path) -> list[Sample]:
@@ -63,7 +60,7 @@ def run(side: str, scale: float, log: Path) -> list[Sample]:
     env = os.environ | {"SPARK_HOME": str(spark_home()), "LC_ALL": "C.UTF-8"}
     with tempfile.TemporaryDirectory(prefix="faro-bench-mapreduce-") as directory:
         results = Path(directory) / "results.jsonl"
-        return collect(side, [*java(), main, side, results, *cases], results, log, env)
+        return collect(side, [*java_of_tests(), main, side, results, *cases], results, log, env)
 
 
 def render(runs: Runs) -> tuple[list[str], list[Ratio]]:

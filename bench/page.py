@@ -7,12 +7,13 @@ that were not run again keep their tables and their bars, even in a fresh checko
 import json
 import os
 import re
+import subprocess
 from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
 
-from bench import catalog, chart, suites, tables
-from bench.checkout import shell, spark_versions
+from bench import catalog, chart, job_tables, suites, tables
+from bench.checkout import java, shell, spark_versions
 from bench.samples import BenchmarkError, Sample
 
 BEGIN = "<!-- make bench writes from here -->"
@@ -29,10 +30,10 @@ LEGEND = (
 def setting(minor: str | None) -> str:
     """The machine and the software, now."""
     processor = shell("LC_ALL=C lscpu | sed -n 's/^Model name: *//p'").splitlines()[0]
-    java = shell('"${JAVA_HOME:+$JAVA_HOME/bin/}java" --version').split()[1]
+    jdk = subprocess.check_output([java(), "--version"], text=True).split()[1]
     return (
         f"{len(os.sched_getaffinity(0))} cores ({processor}), loopback,"
-        f" Spark {spark_versions(minor)[0]}, Java {java}, {date.today()}"
+        f" Spark {spark_versions(minor)[0]}, Java {jdk}, {date.today()}"
     )
 
 
@@ -42,7 +43,7 @@ def section(results: Path) -> str:
     if comparison := catalog.COMPARISONS.get(name):
         title, (paragraphs, ratios) = comparison.title, comparison.render(runs)
     else:
-        title, (paragraphs, ratios) = suites.TITLES[name], tables.jobs(name, runs)
+        title, (paragraphs, ratios) = suites.TITLES[name], job_tables.render(name, runs)
     bars = [(ratio.label, round(ratio.value, 3), ratio.target) for ratio in ratios]
     options = f"{name} --rounds {saved['rounds']}"
     if saved["scale"] != 1:

@@ -66,7 +66,7 @@ def run(side: str, scale: float, log: Path) -> list[Sample]:
 
 
 def render(runs: Runs) -> tuple[list[str], list[Ratio]]:
-    paragraphs, ratios = tables.fetches(FETCHES, runs)
+    paragraphs, ratios = fetch.render(FETCHES, runs)
     stock, faro = (runs.of(JOB.name, side, "wall_seconds") for side in SETUPS)
     whole = Ratio("Service: a whole job", median(stock) / median(faro), 1)
     row = [JOB.name, tables.spread(stock), tables.spread(faro), f"**{whole.value:.2f}x**"]
