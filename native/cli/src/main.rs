@@ -8,6 +8,7 @@ mod size;
 mod status;
 mod wire;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -76,7 +77,8 @@ fn main() -> ExitCode {
     match Arguments::parse().command.run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("faro: {error:#}");
+            // `eprintln!` would panic if the reader has gone, as under `2>&1 | head`.
+            let _ = writeln!(io::stderr(), "faro: {error:#}");
             ExitCode::FAILURE
         }
     }

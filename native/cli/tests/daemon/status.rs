@@ -1,5 +1,7 @@
 //! What `faro status` shows.
 
+use std::fs::File;
+
 use faro_engine::Transport;
 
 use crate::cluster::*;
@@ -30,4 +32,11 @@ fn status_counts_by_application_and_shows_a_name_as_text() {
 fn status_says_when_there_is_no_daemon() {
     let said = complaint(faro().args(["status", "--port=0"]).output().unwrap());
     assert!(said.contains("no daemon serves port 0"), "{said}");
+}
+
+#[test]
+fn an_error_that_cannot_be_printed_still_gives_its_exit_status() {
+    let full = File::create("/dev/full").unwrap();
+    let status = faro().args(["status", "--port=0"]).stderr(full).status().unwrap();
+    assert_eq!(status.code(), Some(1));
 }
