@@ -152,7 +152,7 @@ final class Daemon {
   /**
    * The result, or null after the time. An interrupt is kept for later: it is no daemon's fault.
    */
-  private static <T> T await(Future<T> result, int seconds) throws IOException {
+  static <T> T await(Future<T> result, int seconds) throws IOException {
     long deadline = System.nanoTime() + SECONDS.toNanos(seconds);
     boolean interrupted = false;
     try {
@@ -166,7 +166,8 @@ final class Daemon {
     } catch (TimeoutException late) {
       return null;
     } catch (ExecutionException failure) {
-      throw new IOException(failure.getCause());
+      Throwable cause = failure.getCause();
+      throw cause instanceof IOException ? (IOException) cause : new IOException(cause);
     } finally {
       if (interrupted) {
         Thread.currentThread().interrupt();

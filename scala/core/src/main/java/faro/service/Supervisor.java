@@ -9,6 +9,7 @@ import java.util.Arrays;
 import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.TreeMap;
+import java.util.concurrent.FutureTask;
 import java.util.function.Consumer;
 
 /**
@@ -30,6 +31,9 @@ public final class Supervisor implements Closeable {
 
   /** How often a daemon that has not ended is checked for being hung. */
   private static final int CHECK_SECONDS = 10;
+
+  /** How long the caller, whose own start is held up, waits for the first daemon. */
+  private static final int START_SECONDS = 15;
 
   /** The orders that made the daemon know an application. */
   private static final class Known {
@@ -66,17 +70,23 @@ public final class Supervisor implements Closeable {
 
   /**
    * Starts the daemon, which answers no client until it has all that was added before. What it
-   * refuses of that is logged.
+   * refuses of that is logged. One that hangs is not waited for: it goes on starting, and is
+   * replaced or given up on, in the background.
    *
    * @throws IOException if it does not start, after which the supervisor has given up
    */
-  public synchronized void start() throws IOException {
-    if (started || over) {
-      throw new IllegalStateException("a supervisor starts once");
+  public void start() throws IOException {
+    synchronized (this) {
+      if (started || over) {
+        throw new IllegalStateException("a supervisor starts once");
+      }
+      started = true;
     }
-    started = true;
-    launch();
-    Daemon.background("watch", this::watch).start();
+    FutureTask<Daemon> first = new FutureTask<>(this::launch);
+    Daemon.background("watch", () -> watch(first)).start();
+    if (Daemon.await(first, START_SECONDS) == null) {
+      warn.accept("going on without faro serve, which has not started in " + START_SECONDS + " s");
+    }
   }
 
   /** Whether a daemon is serving, or is about to again. */
@@ -196,8 +206,9 @@ public final class Supervisor implements Closeable {
     return null;
   }
 
-  private void watch() {
-    while (!over) {
+  private void watch(Runnable firstLaunch) {
+    firstLaunch.run();
+    while (isServing()) {
       daemon.awaitExit(CHECK_SECONDS);
       counters();
     }
@@ -213,7 +224,7 @@ public final class Supervisor implements Closeable {
     }
   }
 
-  private void launch() throws IOException {
+  private synchronized Daemon launch() throws IOException {
     while (true) {
       Daemon fresh = null;
       try {
@@ -223,7 +234,7 @@ public final class Supervisor implements Closeable {
           throw new IOException("closed");
         }
         replay(fresh);
-        return;
+        return fresh;
       } catch (IOException failure) {
         String cause = fresh == null ? failure.getMessage() : fresh.stop();
         noteDeath(cause, fresh != null && fresh.refusedSettings());

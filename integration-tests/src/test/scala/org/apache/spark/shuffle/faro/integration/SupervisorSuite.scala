@@ -137,6 +137,23 @@ class SupervisorSuite extends AnyFunSuite with Eventually {
     }
   }
 
+  test("a daemon that hangs at its start is not waited for, and serves once it is up", Slow) {
+    val (binary, gate) = (local.resolve("late"), local.resolve("gate"))
+    val script = s"""#!/bin/sh
+                    |until [ -e $gate ]; do sleep 0.1; done
+                    |exec ${sys.props("faro.bin")} "$$@"
+                    |""".stripMargin
+    assert(Files.write(binary, script.getBytes("UTF-8")).toFile.setExecutable(true))
+    supervised("binary" -> s"$binary") { supervisor =>
+      supervisor.addApplication(application("one"))
+      supervisor.start()
+      assert(!supervisor.isServing && warnings.peek().startsWith("going on without faro serve"))
+      Files.createFile(gate)
+      eventually(assert(supervisor.isServing))
+      assert(known(supervisor) == Seq(1, 0, 0))
+    }
+  }
+
   test("errands that hang hold up no caller, and are done in order afterwards") {
     val (errands, hang) = (new Errands, new CountDownLatch(1))
     val done = new ConcurrentLinkedQueue[Int]
