@@ -53,7 +53,8 @@ val againstSpark = Seq(Compile, Test).flatMap { scope =>
 def shipped(jar: String, native: => Seq[(File, String)]) = Seq(
   Compile / packageBin / artifactPath := jars / jar,
   Compile / packageBin / mappings ++= (core / Compile / packageBin / mappings).value,
-  Compile / packageBin / mappings ++= native :+ (checkout / "LICENSE" -> "META-INF/LICENSE")
+  Compile / packageBin / mappings ++= native :+ (checkout / "LICENSE" -> "META-INF/LICENSE"),
+  Compile / packageBin := Native.storeLibrary((Compile / packageBin).value)
 )
 
 val testedOnSpark = Seq(

@@ -1,4 +1,8 @@
+import java.io.{BufferedOutputStream, FileOutputStream}
+import java.util.zip.ZipEntry
+
 import sbt._
+import sbt.io.Using
 
 /** What Cargo built, in the profile that FARO_PROFILE names. sbt never runs Cargo itself. */
 object Native {
@@ -20,6 +24,27 @@ object Native {
 
   /** The `faro` command, and its name in a jar. */
   def command: (File, String) = bundled("faro")
+
+  /** Leaves the library uncompressed in `jar`: inflating it would cost every JVM 35 ms. */
+  def storeLibrary(jar: File): File = {
+    def isLibrary(entry: ZipEntry) = entry.getName.endsWith("/libfaro.so")
+    Using.zipFile(jar) { zip =>
+      if (zip.stream.anyMatch(entry => isLibrary(entry) && entry.getMethod != ZipEntry.STORED)) {
+        val repacked = new File(s"$jar.part")
+        Using.zipOutputStream(new BufferedOutputStream(new FileOutputStream(repacked))) { out =>
+          zip.stream.forEach { entry =>
+            val copy = new ZipEntry(entry)
+            copy.setCompressedSize(-1)
+            if (isLibrary(entry)) copy.setMethod(ZipEntry.STORED)
+            out.putNextEntry(copy)
+            IO.transfer(zip.getInputStream(entry), out)
+          }
+        }
+        IO.move(repacked, jar)
+      }
+    }
+    jar
+  }
 
   private def bundled(name: String): (File, String) = {
     val built = directory / name

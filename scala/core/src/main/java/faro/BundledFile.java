@@ -1,11 +1,16 @@
 package faro;
 
 import java.io.Closeable;
+import java.io.DataInputStream;
+import java.io.FileInputStream;
+import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.InputStream;
+import java.io.OutputStream;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.Paths;
+import java.nio.file.attribute.FileAttribute;
 import java.nio.file.attribute.PosixFilePermissions;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -25,11 +30,24 @@ public final class BundledFile implements Closeable {
   private static final int WRITABLE_BY_OTHERS = 0022;
   private static final int STICKY = 01000;
 
+  /** Eight times what {@link Files#copy} moves in one system call. */
+  private static final int COPY_BYTES = 64 << 10;
+
   public final Path path;
 
   /** Makes a private directory: no other user can open it, and no other class loader owns it. */
   private BundledFile(Path parent, String name) throws IOException {
-    path = Files.createTempDirectory(parent, "faro").toAbsolutePath().resolve(name);
+    FileAttribute<?> mode =
+        PosixFilePermissions.asFileAttribute(PosixFilePermissions.fromString("rwx------"));
+    Path directory = Files.createDirectory(parent.resolve(unguessableName()), mode);
+    path = directory.toAbsolutePath().resolve(name);
+  }
+
+  /** {@link Files#createTempDirectory} would start the security providers, which takes 18 ms. */
+  private static String unguessableName() throws IOException {
+    try (DataInputStream random = new DataInputStream(new FileInputStream("/dev/urandom"))) {
+      return "faro" + Long.toHexString(random.readLong());
+    }
   }
 
   /** Copies {@code name} to the first directory that will do, or says what is wrong with each. */
@@ -79,8 +97,12 @@ public final class BundledFile implements Closeable {
   }
 
   private void fill(String resource) throws IOException {
-    try (InputStream bundled = BundledFile.class.getResourceAsStream(resource)) {
-      Files.copy(bundled, path);
+    try (InputStream bundled = BundledFile.class.getResourceAsStream(resource);
+        OutputStream copy = new FileOutputStream(path.toFile())) {
+      byte[] buffer = new byte[COPY_BYTES];
+      for (int count; (count = bundled.read(buffer)) >= 0; ) {
+        copy.write(buffer, 0, count);
+      }
     }
     Files.setPosixFilePermissions(path, PosixFilePermissions.fromString("r-x------"));
     if (!Files.isExecutable(path)) {
