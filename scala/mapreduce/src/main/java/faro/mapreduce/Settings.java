@@ -32,6 +32,9 @@ public final class Settings {
 
   public final long retryWaitMillis;
 
+  /** How long a daemon has to accept a link. */
+  public final long connectMillis;
+
   private final Configuration conf;
 
   public Settings(Configuration conf) {
@@ -40,6 +43,7 @@ public final class Settings {
     fallback = choice("fallback", "true", "false").equals("true");
     retryMillis = conf.getLong(MRJobConfig.SHUFFLE_FETCH_RETRY_TIMEOUT_MS, 30_000);
     retryWaitMillis = conf.getLong(MRJobConfig.SHUFFLE_FETCH_RETRY_INTERVAL_MS, 1_000);
+    connectMillis = Math.min(timeout(MRJobConfig.SHUFFLE_CONNECT_TIMEOUT), MAX_CONNECT_MILLIS);
   }
 
   /** An engine that only fetches, so it listens on loopback and has few threads. */
@@ -52,8 +56,7 @@ public final class Settings {
     engine.memoryBytes = number(PREFIX + "memory.mb", 32, 16, 65_536) << 20;
     engine.fallback = fallback;
     engine.workers = 2;
-    engine.connectTimeoutMillis =
-        Math.min(timeout(MRJobConfig.SHUFFLE_CONNECT_TIMEOUT), MAX_CONNECT_MILLIS);
+    engine.connectTimeoutMillis = connectMillis;
     engine.timeoutMillis = timeout(MRJobConfig.SHUFFLE_READ_TIMEOUT);
     engine.retryWaitMillis = retryWaitMillis;
     return engine;

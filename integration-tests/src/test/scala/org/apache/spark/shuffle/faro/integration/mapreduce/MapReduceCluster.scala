@@ -6,8 +6,8 @@ import java.nio.file.{Files, Path}
 import org.apache.hadoop.conf.Configuration
 
 import org.apache.spark.shuffle.faro.integration.{Program, YarnCluster}
-import org.apache.spark.shuffle.faro.integration.Applications.Settings
-import org.apache.spark.shuffle.faro.integration.Programs.{launch, temporary, Root}
+import org.apache.spark.shuffle.faro.integration.Applications.{QuickJvm, Settings}
+import org.apache.spark.shuffle.faro.integration.Programs.{signal, temporary, Root}
 import org.apache.spark.util.Utils.tryWithResource
 
 /** A [[YarnCluster]] with the MapReduce templates in `conf/`. Only `sort` needs it started. */
@@ -56,13 +56,13 @@ final class MapReduceCluster(nodeSettings: Settings = Map.empty) extends Closeab
     run("SortJob", temporary(), quick ++ Strict ++ settings, QuickJvm, Jar)
   }
 
-  /** The file of this name that a map attempt, such as `m_000001_0`, of the last job has left. */
-  def output(attempt: String, name: String): Path = {
+  /** The file of this name that the first attempt of a map of the last job has left. */
+  def output(map: Int, name: String = "file.out"): Path = {
     def below(directories: Seq[File]) =
       directories.flatMap(it => Option(it.listFiles()).toSeq.flatten)
     val users = below(yarn.localDirs.map(_.resolve("usercache").toFile))
     val attempts = below(below(users.map(new File(_, "appcache"))).map(new File(_, "output")))
-    val files = attempts.filter(_.getName.endsWith(attempt)).map(new File(_, name))
+    val files = attempts.filter(_.getName.endsWith(f"m_$map%06d_0")).map(new File(_, name))
     files.filter(_.exists).maxBy(_.getParentFile.getName).toPath
   }
 
@@ -74,7 +74,6 @@ final class MapReduceCluster(nodeSettings: Settings = Map.empty) extends Closeab
 object MapReduceCluster {
   val Jar: String = sys.props("faro.mapreduce.jar")
   private val Hadoop = sys.props("faro.mapreduce.hadoop").split(File.pathSeparator).toSeq
-  val QuickJvm: Seq[String] = Seq("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
 
   val Strict: Settings = Map("mapreduce.shuffle.faro.fallback" -> "false")
   val Lenient: Settings = Map("mapreduce.shuffle.faro.fallback" -> "true")
@@ -92,7 +91,7 @@ object MapReduceCluster {
 
   def kill(processes: Seq[String]): Unit = {
     require(processes.nonEmpty)
-    launch(Seq("bash", "-c", s"kill -KILL ${processes.mkString(" ")}"))
+    signal("KILL", processes.mkString(" "))
   }
 
   def flipByte(file: Path, position: Long => Long): Unit = {

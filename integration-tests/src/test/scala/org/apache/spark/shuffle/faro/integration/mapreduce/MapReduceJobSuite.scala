@@ -72,12 +72,12 @@ class MapReduceJobSuite extends AnyFunSuite with BeforeAndAfterAll with Eventual
   }
 
   test("a map whose output is lost runs again", Slow) {
-    val outcome = assertSortsDespite(Files.delete(cluster.output("m_000001_0", "file.out")))
+    val outcome = assertSortsDespite(Files.delete(cluster.output(1)))
     assert(outcome("TOTAL_LAUNCHED_MAPS") == "3" && outcome("FAILED_SHUFFLE") != "0")
   }
 
   test("a map whose output is damaged runs again", Slow) {
-    val outcome = assertSortsDespite(flipByte(cluster.output("m_000000_0", "file.out"), _ / 2))
+    val outcome = assertSortsDespite(flipByte(cluster.output(0), _ / 2))
     assert(outcome("TOTAL_LAUNCHED_MAPS") == "3" && outcome("FAILED_SHUFFLE") != "0")
   }
 

@@ -1,6 +1,7 @@
 package org.apache.spark.shuffle.faro.integration.mapreduce
 
 import java.nio.file.{Files, FileSystems, Path, Paths}
+import java.util.zip.{ZipEntry, ZipInputStream}
 
 import org.scalatest.BeforeAndAfterAll
 import org.scalatest.funsuite.AnyFunSuite
@@ -51,6 +52,12 @@ class MapReducePluginSuite extends AnyFunSuite with BeforeAndAfterAll {
     private val records = (0 until maps).map(it => bytes.split(',')(it % bytes.split(',').length))
     assert(stock("rows").startsWith(s"${reducers * records.map(_.toInt / 100).sum} "))
 
+    /** Writes what the maps would if they ran again. */
+    def withSecondAttempts(): Job = {
+      rig("map", settings + ("rig.attempt" -> "1"))
+      this
+    }
+
     def reduce(more: Settings = Map.empty, on: Rig = rig): Settings = {
       val answer = on("reduce", settings ++ more)
       Seq("rows", "SHUFFLED_MAPS", "REDUCE_SHUFFLE_BYTES").foreach(it =>
@@ -93,9 +100,8 @@ class MapReducePluginSuite extends AnyFunSuite with BeforeAndAfterAll {
   }
 
   test("maps that finish late are waited for, and an obsolete attempt is not fetched") {
-    val job = new Job(4, "1000", reducers = 1)
-    rig("map", job.settings + ("rig.attempt" -> "1"))
-    Files.delete(cluster.output("m_000002_0", "file.out"))
+    val job = new Job(4, "1000", reducers = 1).withSecondAttempts()
+    Files.delete(cluster.output(2))
     val answer = job.reduce(Map("rig.mapsAtOnce" -> "2", "rig.obsolete" -> "2"))
     assert(answer("reported") == "" && answer("FAILED_SHUFFLE") == "0")
   }
@@ -106,26 +112,26 @@ class MapReducePluginSuite extends AnyFunSuite with BeforeAndAfterAll {
       ("encrypted", EncryptedSpills, Seq(Slow)))) {
     test(s"just the lost and damaged $name outputs are reported, and fetched anew", tags: _*) {
       val job = new Job(40, "2000,2000,2000,2000,400000", kind ++ LittleMemory, reducers = 1)
-      rig("map", job.settings + ("rig.attempt" -> "1"))
-      def file(map: Int, name: String = "file.out") = cluster.output(f"m_$map%06d_0", name)
+        .withSecondAttempts()
       val harms = Seq[Int => Any](
-        map => Files.delete(file(map)),
-        map => Files.delete(file(map, "file.out.index")),
-        map => flipByte(file(map, "file.out.index"), _ => 15),
+        map => Files.delete(cluster.output(map)),
+        map => Files.delete(cluster.output(map, "file.out.index")),
+        map => flipByte(cluster.output(map, "file.out.index"), _ => 15),
         // Under Snappy this is a length of a gigabyte, which the heap cannot hold.
-        map => flipByte(file(map), _ => 4),
-        map => flipByte(file(map), _ / 2),
-        map => flipByte(file(map), _ - 1),
-        map => Files.write(file(map), Files.readAllBytes(file(map)).dropRight(3)),
+        map => flipByte(cluster.output(map), _ => 4),
+        map => flipByte(cluster.output(map), _ / 2),
+        map => flipByte(cluster.output(map), _ - 1),
+        map =>
+          Files.write(cluster.output(map), Files.readAllBytes(cluster.output(map)).dropRight(3)),
         map => {
-          val link = file(map)
+          val link = cluster.output(map)
           Files.createSymbolicLink(link, Files.move(link, temporary().resolve("elsewhere")))
         }
       )
       // Harms 4 and 5 meet segments that go to disk.
       val harmed = Seq(10, 11, 12, 13, 14, 19, 20, 21)
       harmed.zip(harms).foreach { case (map, harm) => harm(map) }
-      flipByte(file(22), _ / 2)
+      flipByte(cluster.output(22), _ / 2)
       val answer = job.reduce(ShortPenalty ++ Lenient)
       assert(answer("reported") == (harmed :+ 22).map(map => s"${map}_0").mkString(","))
       assertMovedBy(answer, "FARO_SOCKET")
@@ -133,9 +139,8 @@ class MapReducePluginSuite extends AnyFunSuite with BeforeAndAfterAll {
   }
 
   test("a reducer outlives the loss of most of a node's outputs", Slow) {
-    val (job, lost) = (new Job(75, "1000", reducers = 1), 25 until 75)
-    rig("map", job.settings + ("rig.attempt" -> "1"))
-    lost.foreach(map => Files.delete(cluster.output(f"m_$map%06d_0", "file.out")))
+    val (job, lost) = (new Job(75, "1000", reducers = 1).withSecondAttempts(), 25 until 75)
+    lost.foreach(map => Files.delete(cluster.output(map)))
     val answer = job.reduce(Map("mapreduce.reduce.shuffle.retry-delay.max.ms" -> "5000"))
     assert(answer("reported") == lost.map(map => s"${map}_0").mkString(","))
   }
@@ -148,6 +153,21 @@ class MapReducePluginSuite extends AnyFunSuite with BeforeAndAfterAll {
     assertMovedBy(job.reduce(Lenient), "FARO_SOCKET", "HTTP")
     assert(job.failure(Impatient).matches(".*127.0.0.2:13570.*refused.*fallback is false.*"))
     rig("stop", stock)
+  }
+
+  test("a reducer stops trying daemons once three nodes have been silent", Slow) {
+    val nodes = (1 to 8).map(it => s"http://127.0.0.$it:13562").mkString(",")
+    val oneAtATime = Map(
+      "mapreduce.reduce.shuffle.parallelcopies" -> "1",
+      "mapreduce.reduce.shuffle.connect.timeout" -> "1000")
+    whileHandlerHas(Map(s"${Faro}service.address" -> "0.0.0.0")) {
+      val job = new Job(8, "1000", Map("rig.nodes" -> nodes), reducers = 1)
+      assertMovedBy(job.reduce(), "FARO_SOCKET")
+      def tried = rig.logged("that node's outputs come by HTTP").size
+      val before = tried
+      whileStopped(cluster.daemons.head)(assertMovedBy(job.reduce(oneAtATime ++ Lenient), "HTTP"))
+      assert(tried - before == 3 && rig.logged("3 nodes are silent on port 13563").size == 1)
+    }
   }
 
   test("only its own token gets a job's outputs, and only until the job ends") {
@@ -231,7 +251,7 @@ class MapReducePluginSuite extends AnyFunSuite with BeforeAndAfterAll {
     }
   }
 
-  test("without its library the plugin is Hadoop's, and says so once", Slow) {
+  test("without its library the plugin fetches by HTTP, and says so once", Slow) {
     val jar: Path = Files.copy(Paths.get(Jar), temporary().resolve("faro.jar"))
     tryWithResource(FileSystems.newFileSystem(jar, null: ClassLoader))(files =>
       Files.delete(bundledLibrary(files.getPath("faro"))))
@@ -240,6 +260,16 @@ class MapReducePluginSuite extends AnyFunSuite with BeforeAndAfterAll {
       assertMovedBy(job.reduce(Lenient, bare), "HTTP")
       assert(bare.logged("Faro").map(_.contains("libfaro.so loads neither")) == Seq(true))
       assert(job.failure(Strict, bare).contains("fallback is false"))
+    }
+  }
+
+  test("the jars hold the library uncompressed, and can still be read as streams") {
+    for (jar <- Seq(Jar, sys.props("faro.jar"))) {
+      tryWithResource(new ZipInputStream(Files.newInputStream(Paths.get(jar)))) { zip =>
+        val entries = Iterator.continually(zip.getNextEntry).takeWhile(_ != null)
+        val libraries = entries.filter(_.getName.endsWith("/libfaro.so"))
+        assert(libraries.map(_.getMethod).toList == List(ZipEntry.STORED), jar)
+      }
     }
   }
 

@@ -6,7 +6,7 @@ import java.nio.file.Files
 
 import org.scalatest.Assertions
 
-import org.apache.spark.shuffle.faro.integration.Applications.Settings
+import org.apache.spark.shuffle.faro.integration.Applications.{QuickJvm, Settings}
 import org.apache.spark.shuffle.faro.integration.Programs.temporary
 import org.apache.spark.shuffle.faro.integration.mapreduce.MapReduceCluster._
 

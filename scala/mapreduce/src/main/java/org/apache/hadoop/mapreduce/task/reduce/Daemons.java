@@ -5,77 +5,93 @@ import faro.Engine;
 import faro.FetchPlan;
 import faro.Peer;
 import faro.mapreduce.Settings;
+import faro.mapreduce.ShuffleCounter;
 import java.io.IOException;
 import java.net.InetAddress;
 import java.net.URI;
 import java.net.UnknownHostException;
-import java.util.Arrays;
+import java.util.List;
 import java.util.Map;
-import java.util.concurrent.ConcurrentHashMap;
-import org.apache.hadoop.util.Time;
+import org.apache.hadoop.mapred.Reporter;
+import org.apache.hadoop.mapred.ShuffleConsumerPlugin.Context;
+import org.apache.hadoop.mapreduce.TaskAttemptID;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/** The nodes' daemons as one reducer knows them: how to ask one, and which did not answer. */
-final class Daemons {
-  private static final Logger LOG = LoggerFactory.getLogger(Daemons.class);
-
-  /** How long a node is left to HTTP before its daemon is tried again. */
-  private static final long PAUSE_MILLIS = 60_000;
+/** A reducer's way to the nodes' daemons: its engine, from start to stop. */
+final class Daemons implements AutoCloseable {
+  private static final Logger LOG = LoggerFactory.getLogger(FaroShuffle.class);
 
   /** Segments are verified after delivery, so a long one gains nothing by being held whole. */
   private static final long WINDOW_BYTES = 2 << 20;
 
-  private final Engine engine;
+  final Reachability reachability;
+
   private final String job;
   private final Settings settings;
-  private final Map<MapHost, Long> unreachableSince = new ConcurrentHashMap<>();
+  private final Reporter reporter;
 
-  Daemons(Engine engine, String job, Settings settings) {
-    this.job = job;
-    this.engine = engine;
+  /** Null if it did not start. */
+  private final Engine engine;
+
+  Daemons(Context<?, ?> context, Settings settings) throws IOException {
+    this.job = context.getReduceId().getJobID().toString();
     this.settings = settings;
+    this.reporter = context.getReporter();
+    this.reachability = new Reachability(settings);
+    this.engine = start(context.getReduceTask().getShuffleSecret().getEncoded());
+  }
+
+  private Engine start(byte[] secret) throws IOException {
+    try {
+      Engine started = new Engine(settings.forEngine(job, secret));
+      LOG.info("Fetching through Faro, by " + started.description());
+      return started;
+    } catch (IOException | UnsatisfiedLinkError cause) {
+      if (!settings.fallback) {
+        throw new IOException(Settings.noFallback("Faro's engine did not start"), cause);
+      }
+      LOG.warn("Using Hadoop's own fetcher, because Faro's engine did not start: " + cause);
+      return null;
+    }
+  }
+
+  boolean canAsk(MapHost host) {
+    return engine != null && !reachability.isLeftToHttp(host);
   }
 
   /** Asks a node for one partition of some maps. They come in the order given. */
-  BlockReader ask(MapHost host, long[] maps, int partition) throws UnknownHostException {
+  BlockReader ask(MapHost host, List<TaskAttemptID> maps, int partition)
+      throws UnknownHostException {
     String address =
         InetAddress.getByName(URI.create(host.getBaseUrl()).getHost()).getHostAddress();
-    int[] positions = new int[maps.length];
-    Arrays.setAll(positions, position -> position);
-    // Even a partition with no records has a segment.
-    int[] blocks = new int[maps.length];
-    Arrays.fill(blocks, 1);
-    FetchPlan plan = new FetchPlan(0, 0, maps.length, partition, partition + 1);
+    int[] positions = new int[maps.size()];
+    long[] ids = new long[maps.size()];
+    int[] blocks = new int[maps.size()];
+    for (int position = 0; position < ids.length; position++) {
+      positions[position] = position;
+      ids[position] = Segments.mapId(maps.get(position));
+      // Even a partition with no records has a segment.
+      blocks[position] = 1;
+    }
+    FetchPlan plan = new FetchPlan(0, 0, ids.length, partition, partition + 1);
     plan.checksum = null;
     plan.windowBytes = WINDOW_BYTES;
     plan.handBack = true;
     Peer daemon = Peer.service(address, settings.port);
-    plan.addSource(job, daemon, positions, maps, blocks, 2 * WINDOW_BYTES);
+    plan.addSource(job, daemon, positions, ids, blocks, 2 * WINDOW_BYTES);
     return engine.read(plan, () -> {});
   }
 
-  boolean isLeftToHttp(MapHost host) {
-    Long since = unreachableSince.get(host);
-    return settings.fallback && since != null && Time.monotonicNow() - since < PAUSE_MILLIS;
-  }
-
-  void answered(MapHost host) {
-    unreachableSince.remove(host);
-  }
-
-  /** Leaves a node to HTTP. If that is forbidden, waits a while for its daemon to come back. */
-  void unreachable(MapHost host, String cause) throws IOException, InterruptedException {
-    long now = Time.monotonicNow();
-    String problem = "Faro's daemon on port " + settings.port + " of " + host + " does not serve";
-    if (settings.fallback) {
-      if (unreachableSince.put(host, now) == null) {
-        LOG.warn(problem + " this job, so that node's outputs come by HTTP: " + cause);
-      }
-    } else if (now - unreachableSince.computeIfAbsent(host, it -> now) < settings.retryMillis) {
-      Thread.sleep(settings.retryWaitMillis);
-    } else {
-      throw new IOException(Settings.noFallback(problem + " this job (" + cause + ")"));
+  /** Stops the engine, and adds what it moved to the job's counters. */
+  @Override
+  public void close() {
+    if (engine != null) {
+      engine.close();
+      Map<String, Long> moved = engine.report().counters;
+      reporter.incrCounter(ShuffleCounter.FARO_SOCKET_BYTES, moved.get("socket.bytes"));
+      reporter.incrCounter(ShuffleCounter.FARO_FABRIC_BYTES, moved.get("fabric.bytes"));
+      reporter.incrCounter(ShuffleCounter.FARO_ENCRYPTED_BYTES, moved.get("encrypted.bytes"));
     }
   }
 }

@@ -2,19 +2,42 @@ package org.apache.hadoop.mapreduce.task.reduce;
 
 import faro.mapreduce.ShuffleCounter;
 import java.io.IOException;
+import java.net.URI;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import org.apache.hadoop.mapred.Counters;
 import org.apache.hadoop.mapred.ShuffleConsumerPlugin.Context;
+import org.apache.hadoop.mapred.TaskCompletionEvent;
 import org.apache.hadoop.mapreduce.TaskAttemptID;
-import org.apache.hadoop.util.Time;
 
-/** Hadoop's scheduler, with larger batches, and counting what comes by HTTP. */
+/**
+ * Hadoop's scheduler, with larger batches and less work for each map, and counting what comes by
+ * HTTP.
+ */
 final class FaroScheduler<K, V> extends ShuffleSchedulerImpl<K, V> {
-  /** Taking a batch holds the scheduler's lock, and costs more the longer it is. */
+  /** The most maps in one request. */
   private static final int BATCH = 1_000;
 
+  /** What Hadoop calls a node, and where it would fetch from. */
+  private static final class Node {
+    final String name;
+    final String url;
+
+    Node(URI base) {
+      name = base.getHost() + ":" + base.getPort();
+      url = base.toString();
+    }
+  }
+
   private final Counters.Counter httpBytes;
+  private final TaskAttemptID reducer;
+
+  /** By the address in a node's events. Only the thread that fetches those uses it. */
+  private final Map<String, Node> nodes = new HashMap<>();
+
+  private int longestRun = -1;
 
   FaroScheduler(Context<K, V> context, ExceptionReporter failures) {
     super(
@@ -27,21 +50,46 @@ final class FaroScheduler<K, V> extends ShuffleSchedulerImpl<K, V> {
         context.getReduceShuffleBytes(),
         context.getFailedShuffleCounter());
     httpBytes = context.getReporter().getCounter(ShuffleCounter.HTTP_BYTES);
+    reducer = context.getReduceId();
   }
 
-  /** Takes outputs that are still needed from a host. Hadoop hands them out 20 at a time. */
-  List<TaskAttemptID> takeBatch(MapHost host) {
+  /** Parses an address once for each node, where Hadoop does for each map. */
+  @Override
+  public void resolve(TaskCompletionEvent event) {
+    if (event.getTaskStatus() != TaskCompletionEvent.Status.SUCCEEDED) {
+      super.resolve(event);
+    } else if (event.getTaskRunTime() > longestRun) {
+      // Hadoop judges a stall by the longest run, so it must see this one.
+      longestRun = event.getTaskRunTime();
+      super.resolve(event);
+    } else {
+      Node node = nodes.get(event.getTaskTrackerHttp());
+      if (node == null) {
+        node = new Node(getBaseURI(reducer, event.getTaskTrackerHttp()));
+        nodes.put(event.getTaskTrackerHttp(), node);
+      }
+      addKnownMapOutput(node.name, node.url, event.getTaskAttemptId());
+    }
+  }
+
+  /**
+   * Takes outputs that are still needed from a host. Only Hadoop knows which those are. It hands
+   * out a few at a time and looks through all the rest, so it is shown only that few.
+   */
+  synchronized List<TaskAttemptID> takeBatch(MapHost host) {
     List<TaskAttemptID> batch = new ArrayList<>();
-    boolean more = true;
-    while (more && batch.size() < BATCH) {
-      more = batch.addAll(getMapsForHost(host));
+    for (TaskAttemptID map : host.getAndClearKnownMaps()) {
+      host.addKnownMap(map);
+      if (batch.size() < BATCH) {
+        batch.addAll(getMapsForHost(host));
+      }
     }
     return batch;
   }
 
-  void copiedByFaro(MapHost host, long bytes, long startMillis, MapOutput<K, V> output)
+  void copiedByFaro(MapHost host, long bytes, long start, long end, MapOutput<K, V> output)
       throws IOException {
-    super.copySucceeded(output.getMapId(), host, bytes, startMillis, Time.monotonicNow(), output);
+    super.copySucceeded(output.getMapId(), host, bytes, start, end, output);
   }
 
   /** Only Hadoop's fetcher calls this. */

@@ -1,12 +1,9 @@
 package org.apache.hadoop.mapreduce.task.reduce;
 
-import faro.Engine;
 import faro.mapreduce.Settings;
-import faro.mapreduce.ShuffleCounter;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Map;
 import java.util.concurrent.atomic.AtomicReference;
 import org.apache.hadoop.mapred.JobConf;
 import org.apache.hadoop.mapred.RawKeyValueIterator;
@@ -14,16 +11,15 @@ import org.apache.hadoop.mapred.ShuffleConsumerPlugin;
 import org.apache.hadoop.mapred.TaskStatus;
 import org.apache.hadoop.mapreduce.MRJobConfig;
 import org.apache.hadoop.mapreduce.task.reduce.Shuffle.ShuffleError;
-import org.slf4j.Logger;
-import org.slf4j.LoggerFactory;
 
 /**
  * A reducer's shuffle that fetches through Faro's engine. Scheduling, failure reports and merging
  * are Hadoop's own. It is in Hadoop's package because the classes that do them are private to it.
+ *
+ * <p>Every reducer is a new JVM, in which a lambda costs up to a millisecond when it first runs,
+ * and a stream several. So a healthy shuffle's path, here and in the classes beside it, has few.
  */
-public final class FaroShuffle<K, V> implements ShuffleConsumerPlugin<K, V> {
-  private static final Logger LOG = LoggerFactory.getLogger(FaroShuffle.class);
-
+public final class FaroShuffle<K, V> implements ShuffleConsumerPlugin<K, V>, ExceptionReporter {
   private static final int PROGRESS_MILLIS = 2_000;
 
   private final AtomicReference<ShuffleError> failure = new AtomicReference<>();
@@ -39,36 +35,28 @@ public final class FaroShuffle<K, V> implements ShuffleConsumerPlugin<K, V> {
   public RawKeyValueIterator run() throws IOException, InterruptedException {
     // In an uber or local job the outputs are this process's own files.
     if (context.getLocalMapFiles() != null) {
-      return runStock();
+      Shuffle<K, V> stock = new Shuffle<>();
+      stock.init(context);
+      return stock.run();
     }
-    Settings settings = new Settings(context.getJobConf());
-    String job = context.getReduceId().getJobID().toString();
-    byte[] secret = context.getReduceTask().getShuffleSecret().getEncoded();
-    Engine engine;
-    try {
-      engine = new Engine(settings.forEngine(job, secret));
-    } catch (IOException | UnsatisfiedLinkError cause) {
-      if (!settings.fallback) {
-        throw new IOException(Settings.noFallback("Faro's engine did not start"), cause);
-      }
-      LOG.warn("Using Hadoop's own shuffle, because Faro's engine did not start: " + cause);
-      RawKeyValueIterator merged = runStock();
-      count(ShuffleCounter.HTTP_BYTES, context.getReduceShuffleBytes().getValue());
-      return merged;
-    }
+    JobConf job = context.getJobConf();
+    Settings settings = new Settings(job);
+    scheduler = new FaroScheduler<>(context, this);
+    // As in Hadoop: the more reducers ask the application master, the less each asks for at once.
+    int eventsAtOnce = Math.min(10_000, Math.max(100, 3_000_000 / job.getNumReduceTasks()));
+    EventFetcher<K, V> events =
+        new EventFetcher<>(
+            context.getReduceId(), context.getUmbilical(), scheduler, this, eventsAtOnce);
+    // First, so that the finished maps are known by the time that the engine has started.
+    events.start();
     MergeManager<K, V> merger;
-    try {
-      LOG.info("Fetching through Faro, by " + engine.description());
-      scheduler = new FaroScheduler<>(context, this::fail);
+    // The engine stops before the merge, which then has the container's memory to itself.
+    try (Daemons daemons = new Daemons(context, settings)) {
       merger = newMerger();
-      copy(new Daemons(engine, job, settings), merger);
-      Map<String, Long> moved = engine.counters();
-      count(ShuffleCounter.FARO_SOCKET_BYTES, moved.get("socket.bytes"));
-      count(ShuffleCounter.FARO_FABRIC_BYTES, moved.get("fabric.bytes"));
-      count(ShuffleCounter.FARO_ENCRYPTED_BYTES, moved.get("encrypted.bytes"));
+      copy(daemons, merger);
     } finally {
-      // Before the merge, which then has the container's memory to itself.
-      engine.close();
+      events.shutDown();
+      scheduler.close();
     }
     return merge(merger);
   }
@@ -77,10 +65,12 @@ public final class FaroShuffle<K, V> implements ShuffleConsumerPlugin<K, V> {
   @Override
   public void close() {}
 
-  private RawKeyValueIterator runStock() throws IOException, InterruptedException {
-    Shuffle<K, V> stock = new Shuffle<>();
-    stock.init(context);
-    return stock.run();
+  /** Any thread's first failure ends the shuffle. */
+  @Override
+  public void reportException(Throwable cause) {
+    String thread = Thread.currentThread().getName();
+    failure.compareAndSet(null, new ShuffleError("the shuffle failed in " + thread, cause));
+    scheduler.wake();
   }
 
   private MergeManager<K, V> newMerger() {
@@ -96,7 +86,7 @@ public final class FaroShuffle<K, V> implements ShuffleConsumerPlugin<K, V> {
         context.getSpilledRecordsCounter(),
         context.getReduceCombineInputCounter(),
         context.getMergedMapOutputsCounter(),
-        this::fail,
+        this,
         context.getMergePhase(),
         context.getMapOutputFile());
   }
@@ -105,17 +95,11 @@ public final class FaroShuffle<K, V> implements ShuffleConsumerPlugin<K, V> {
       throws IOException, InterruptedException {
     JobConf job = context.getJobConf();
     ShuffleClientMetrics metrics = ShuffleClientMetrics.create(context.getReduceId(), job);
-    // As in Hadoop: the more reducers ask the application master, the less each asks for at once.
-    int eventsAtOnce = Math.min(10_000, Math.max(100, 3_000_000 / job.getNumReduceTasks()));
-    EventFetcher<K, V> events =
-        new EventFetcher<>(
-            context.getReduceId(), context.getUmbilical(), scheduler, this::fail, eventsAtOnce);
     List<Fetcher<K, V>> fetchers = new ArrayList<>();
     try {
-      events.start();
       while (fetchers.size() < job.getInt(MRJobConfig.SHUFFLE_PARALLEL_COPIES, 5)) {
         Fetcher<K, V> fetcher =
-            new FaroFetcher<>(context, daemons, scheduler, merger, metrics, this::fail);
+            new FaroFetcher<>(context, daemons, scheduler, merger, metrics, this);
         fetchers.add(fetcher);
         fetcher.start();
       }
@@ -124,11 +108,9 @@ public final class FaroShuffle<K, V> implements ShuffleConsumerPlugin<K, V> {
         throwIfFailed();
       }
     } finally {
-      events.shutDown();
       for (Fetcher<K, V> fetcher : fetchers) {
         fetcher.shutDown();
       }
-      scheduler.close();
     }
   }
 
@@ -140,25 +122,15 @@ public final class FaroShuffle<K, V> implements ShuffleConsumerPlugin<K, V> {
     try {
       merged = merger.close();
     } catch (Throwable cause) {
-      fail(cause);
+      reportException(cause);
     }
     throwIfFailed();
     return merged;
-  }
-
-  private void fail(Throwable cause) {
-    String thread = Thread.currentThread().getName();
-    failure.compareAndSet(null, new ShuffleError("the shuffle failed in " + thread, cause));
-    scheduler.wake();
   }
 
   private void throwIfFailed() throws ShuffleError {
     if (failure.get() != null) {
       throw failure.get();
     }
-  }
-
-  private void count(ShuffleCounter counter, long bytes) {
-    context.getReporter().incrCounter(counter, bytes);
   }
 }
