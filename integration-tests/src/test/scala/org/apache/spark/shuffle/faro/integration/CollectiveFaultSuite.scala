@@ -30,7 +30,8 @@ class CollectiveFaultSuite extends AnyFunSuite {
           checkOutsider(sc)
           checkRemovalInMidMulticast(sc)(_.unpersist(blocking = true))
           checkRemovalInMidMulticast(sc)(_.destroy())
-          checkDamage(sc)
+          checkDamage(sc, 3 * MiB, "piece1", tasks = 3)
+          checkDamage(sc, 2000, "piece0", tasks = 1)
           assert(total("broadcast.failures") == 0)
           assertMessagesWentBy(transport)
           checkDeathInMidMulticast(sc)
@@ -95,19 +96,20 @@ class CollectiveFaultSuite extends AnyFunSuite {
     awaitGone(sc, value.id, 3)
   }
 
-  private def checkDamage(sc: SparkContext): Unit = {
-    val value = sc.broadcast(noise(3 * MiB, 3))
+  private def checkDamage(sc: SparkContext, length: Int, name: String, tasks: Int): Unit = {
+    val value = sc.broadcast(noise(length, 3))
+    val before = total("broadcast.damaged")
     val blocks = sc.env.blockManager
-    val piece = BroadcastBlockId(value.id, "piece1")
+    val piece = BroadcastBlockId(value.id, name)
     val bytes = blocks.getLocalBytes(piece).get.toByteBuffer()
     bytes.put(1000, (bytes.get(1000) ^ 1).toByte)
     blocks.releaseLock(piece)
     Tasks.of(sc) {
-      val failure = intercept[SparkException](assertRead(sc, value, 3))
+      val failure = intercept[SparkException](assertRead(sc, value, tasks))
       assert(failure.getMessage.contains(s"corrupt remote block $piece"))
     }
     awaitIdle()
-    assert(total("broadcast.damaged") == 3)
+    assert(total("broadcast.damaged") == before + tasks)
   }
 
   private def checkDeathInMidMulticast(sc: SparkContext): Unit = {

@@ -33,8 +33,9 @@ class CollectivesSuite extends AnyFunSuite {
   test("a large broadcast is multicast, and a barrier stage's tasks talk, over sockets", Brief) {
     withCluster(2, 2, over("socket") ++ Eager) { spark =>
       val sc = spark.sparkContext
-      val small = sc.broadcast(noise(1000, 1))
-      assert(copiesMoved(small)(assertRead(sc, small, 4)) == ((0, 0)))
+      checkSmall(sc)
+      val middling = sc.broadcast(noise(100000, 1))
+      assert(copiesMoved(middling)(assertRead(sc, middling, 4)) == ((0, 0)))
       assert(!Registry.counters(sc.env).contains("driver"), "the driver has no use for an engine")
       checkLife(sc)
       checkUnpersistBesideReaders(sc)
@@ -76,6 +77,20 @@ class CollectivesSuite extends AnyFunSuite {
       assert(total("broadcast.multicast.bytes") == 0 && total("messages.socket.bytes") == 0)
       assert(examples.RingSum.run(sc, 4).toSeq == Seq.fill(4)(499500L))
     }
+  }
+
+  /** The driver's answer brings the value, so Spark's torrent leaves no piece on an executor. */
+  private def checkSmall(sc: SparkContext): Unit = {
+    val (value, nothing) = (sc.broadcast(noise(60000, 1)), sc.broadcast[String](null))
+    (1 to 2).foreach { _ =>
+      assert(change("broadcast.direct.bytes")(assertRead(sc, value, 4)).head > 2 * 60000)
+      assert(
+        atOnce(sc, 4)(blocksOf(value.id).map(_.name)).flatten.toSet ==
+          Set(s"broadcast_${value.id}"))
+      value.unpersist(blocking = true)
+      awaitGone(sc, value.id, 4)
+    }
+    assert(atOnce(sc, 4)(nothing.value == null).forall(identity))
   }
 
   /** Each executor gets one copy, however many tasks read it, and again after `unpersist`. */

@@ -111,7 +111,7 @@ private[faro] object FaroConf {
 
   val Broadcast: Defaulted[Boolean] = Setting
     .boolean(Prefix + "broadcast")
-    .withDefault("true", "`false` switches [multicast of broadcasts](broadcast.md) off")
+    .withDefault("true", "`false` leaves all [broadcasts](broadcast.md) to Spark")
 
   /** From these two defaults on, a multicast wins on slow links: see docs/benchmarks.md. */
   val BroadcastMinSize: Defaulted[Long] =

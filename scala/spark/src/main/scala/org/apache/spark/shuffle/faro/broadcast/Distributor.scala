@@ -20,7 +20,8 @@ import org.apache.spark.util.ThreadUtils
 
 /**
  * The driver's side of broadcasts. When a task first wants a large value, it multicasts the pieces
- * to the executors that are running that task's stage and lack them.
+ * to the executors that are running that task's stage and lack them. A small value goes in the
+ * answer, where Spark's way would take three more round trips.
  *
  * Like the registry's, its messages hold no class of Faro's.
  */
@@ -41,9 +42,13 @@ private[faro] final class Distributor(env: SparkEnv) extends RpcEndpoint with Lo
     case (Want, id: Long, executor: String, task: Long) =>
       catalog.toOption.flatMap(_.find(id)) match {
         case None => context.reply(None)
+        case Some(entry) if !entry.isLarge =>
+          // Spark has its own words for a value that has been destroyed.
+          val piece = Try(Pieces.read(env.blockManager, entry.pieces.block(0))).toOption
+          context.reply(piece.map(bytes => (entry.pieces.toWire, Left(bytes))): Answer)
         case Some(entry) =>
           def answer(obstacle: Option[String]): Unit =
-            context.reply(Some((entry.pieces.toWire, obstacle)): Answer)
+            context.reply(Some((entry.pieces.toWire, Right(obstacle))): Answer)
           synchronized {
             if (!rounds.contains(id) && rounds.size < MaxRounds) begin(entry, task)
             entry.torrents(executor) = task
@@ -135,8 +140,11 @@ private[faro] object Distributor {
   private[broadcast] val Want = "want broadcast"
   private[broadcast] val Invite = "join multicast"
 
-  /** None for a small value. Otherwise its pieces, and what has kept them from being multicast. */
-  private[broadcast] type Answer = Option[(Pieces.Wire, Option[String])]
+  /**
+   * None for a value that is left to Spark. Otherwise its pieces, and either the bytes of the only
+   * one or whatever has kept them from being multicast.
+   */
+  private[broadcast] type Answer = Option[(Pieces.Wire, Either[Array[Byte], Option[String]])]
 
   /** With the window of each, this bounds the memory that multicasts take. */
   private val MaxRounds = 4

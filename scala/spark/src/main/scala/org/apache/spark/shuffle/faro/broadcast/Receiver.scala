@@ -1,5 +1,6 @@
 package org.apache.spark.shuffle.faro.broadcast
 
+import java.io.{ByteArrayInputStream, InputStream}
 import java.util.concurrent.ConcurrentHashMap
 
 import scala.collection.mutable
@@ -47,18 +48,35 @@ private[faro] final class Receiver(node: Node) {
     else {
       // What is left of an unpersisted value must go before the task fetches it anew.
       Option(receipts.get(id)).filter(_.isWithdrawn).foreach(_.settle())
-      ask(id, task).flatMap { case (wire, obstacle) =>
-        val failure = Option(receipts.get(id)).flatMap(receipt => TaskWait(task, receipt.failure))
-        val pieces = Pieces.fromWire(wire)
-        val missing = pieces.bytesMissingFrom(env.blockManager)
-        if (missing == 0) assemble(pieces)
-        else {
-          failure.orElse(obstacle).foreach(giveWay)
-          executor.count("broadcast.stock.bytes", missing)
-          None
-        }
+      ask(id, task).flatMap {
+        case (wire, Left(piece)) => fromAnswer(Pieces.fromWire(wire), piece)
+        case (wire, Right(obstacle)) => fromMulticast(Pieces.fromWire(wire), obstacle, task)
       }
     }
+
+  private def fromAnswer(pieces: Pieces, piece: Array[Byte]): Option[AnyRef] =
+    if (pieces.isIntact(0, piece)) {
+      executor.count("broadcast.direct.bytes", pieces.bytes)
+      store(pieces.id, Array(new ByteArrayInputStream(piece)))
+    } else {
+      executor.count("broadcast.damaged", 1)
+      giveWay("a piece did not match its checksum")
+      None
+    }
+
+  private def fromMulticast(
+      pieces: Pieces,
+      obstacle: Option[String],
+      task: TaskContext): Option[AnyRef] = {
+    val failure = Option(receipts.get(pieces.id)).flatMap(it => TaskWait(task, it.failure))
+    val missing = pieces.bytesMissingFrom(env.blockManager)
+    if (missing == 0) assemble(pieces)
+    else {
+      failure.orElse(obstacle).foreach(giveWay)
+      executor.count("broadcast.stock.bytes", missing)
+      None
+    }
+  }
 
   /** The driver may be waiting for another executor for longer than an RPC may take. */
   private def ask(id: Long, task: TaskContext): Answer = {
@@ -82,13 +100,14 @@ private[faro] final class Receiver(node: Node) {
       val all = pieces.indices.map(pieces.block)
       all.foreach(block => blocks.getLocalBytes(block).foreach(data => locked += block -> data))
       if (locked.size < all.size) None
-      else {
-        val value = FaroTorrent.decode(env, locked.map(_._2.toInputStream()).toArray)
-        val whole = BroadcastBlockId(pieces.id)
-        if (!blocks.putSingle(whole, value, StorageLevel.MEMORY_AND_DISK, tellMaster = false))
-          sys.error(s"the block manager did not store $whole")
-        Option(value)
-      }
+      else store(pieces.id, locked.map(_._2.toInputStream()).toArray)
     } finally locked.foreach { case (block, data) => blocks.releaseLockAndDispose(block, data) }
+  }
+
+  private def store(id: Long, pieces: Array[InputStream]): Option[AnyRef] = {
+    val (whole, value) = (BroadcastBlockId(id), FaroTorrent.decode(env, pieces))
+    if (!env.blockManager.putSingle(whole, value, StorageLevel.MEMORY_AND_DISK, tellMaster = false))
+      sys.error(s"the block manager did not store $whole")
+    Option(value)
   }
 }

@@ -11,7 +11,8 @@ private[faro] object Counters {
   /** Present even while they are zero, as they are when the engine has not started. */
   private val Always = Seq("writer.native", "writer.stock", "reader.native", "reader.stock") ++
     Paths.flatMap(path => Seq(s"$path.bytes", s"$path.blocks")) ++
-    Seq("service.bytes", "fallbacks", "broadcast.multicast.bytes", "broadcast.stock.bytes")
+    Seq("direct", "multicast", "stock").map(path => s"broadcast.$path.bytes") ++
+    Seq("service.bytes", "fallbacks")
 
   /** What an executor holds, as against what it has done. */
   private val Levels =
