@@ -1,5 +1,7 @@
 //! What operations end in.
 
+use bytes::Bytes;
+
 /// Describes a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Status {
@@ -21,7 +23,7 @@ pub enum Outcome {
     /// From a probe.
     Found(Status),
     /// From an all-gather, by rank.
-    Parts(Vec<Vec<u8>>),
+    Parts(Vec<Bytes>),
     /// From a broadcast.
     Bytes(Vec<u8>),
 }

@@ -8,7 +8,7 @@ use faro_collective::{Error, Group, Options, Outcome, Request, Status};
 use faro_engine::Peer;
 use faro_proto::Incarnation;
 use jni::JNIEnv;
-use jni::objects::{JByteArray, JClass, JIntArray, JString};
+use jni::objects::{JByteArray, JClass, JIntArray, JObject, JString};
 use jni::sys::{jboolean, jint, jlong};
 
 use crate::engine::ENGINES;
@@ -64,6 +64,13 @@ fn pattern(source: jint, tag: jint) -> (Option<usize>, Option<u32>) {
 fn report(env: &JNIEnv, status: Status, envelope: &JIntArray) -> Result<()> {
     let values = [status.source as jint, status.tag as jint, status.length as jint];
     Ok(env.set_int_array_region(envelope, 0, &values)?)
+}
+
+fn array<'local>(env: &JNIEnv<'local>, bytes: &[u8]) -> Result<JByteArray<'local>> {
+    if jint::try_from(bytes.len()).is_err() {
+        return Err(Exception::io(format!("{} bytes do not fit a Java array", bytes.len())));
+    }
+    Ok(env.byte_array_from_slice(bytes)?)
 }
 
 #[unsafe(no_mangle)]
@@ -190,7 +197,8 @@ extern "system" fn Java_faro_Communicator_leave(
     });
 }
 
-/// Null while the request is pending. Once it has ended, either way, its handle is gone.
+/// A `byte[]`, or an all-gather's `byte[][]`. Null while the request is pending. Once it has
+/// ended, either way, its handle is gone.
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_Request_poll<'local>(
     mut env: JNIEnv<'local>,
@@ -199,12 +207,12 @@ extern "system" fn Java_faro_Request_poll<'local>(
     handle: jlong,
     nanos: jlong,
     envelope: JIntArray,
-) -> JByteArray<'local> {
+) -> JObject<'local> {
     guard(&mut env, |env| {
         let requests = &COMMUNICATORS.get(communicator)?.requests;
         let patience = Duration::from_nanos(nanos as u64);
         let Some(outcome) = requests.get(handle)?.wait(patience).transpose() else {
-            return Ok(JByteArray::default());
+            return Ok(JObject::null());
         };
         requests.remove(handle);
         let bytes = match outcome? {
@@ -212,12 +220,16 @@ extern "system" fn Java_faro_Request_poll<'local>(
             Outcome::Bytes(bytes) => bytes,
             Outcome::Found(status) => report(env, status, &envelope).map(|()| Vec::new())?,
             Outcome::Message(status, bytes) => report(env, status, &envelope).map(|()| bytes)?,
-            Outcome::Parts(parts) => borsh::to_vec(&parts)?,
+            Outcome::Parts(parts) => {
+                let all = env.new_object_array(parts.len() as jint, "[B", JObject::null())?;
+                for (rank, part) in (0..).zip(parts) {
+                    let part = env.auto_local(array(env, &part)?);
+                    env.set_object_array_element(&all, rank, part)?;
+                }
+                return Ok(all.into());
+            }
         };
-        if jint::try_from(bytes.len()).is_err() {
-            return Err(Exception::io(format!("{} bytes do not fit a Java array", bytes.len())));
-        }
-        Ok(env.byte_array_from_slice(&bytes)?)
+        Ok(array(env, &bytes)?.into())
     })
 }
 

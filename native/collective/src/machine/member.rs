@@ -202,7 +202,7 @@ impl Member {
                 return Ok(());
             }
             Call::Barrier => ("barrier", Collective::Barrier),
-            Call::AllGather(bytes) => ("all-gather", Collective::AllGather(vec![bytes])),
+            Call::AllGather(bytes) => ("all-gather", Collective::AllGather(vec![bytes.into()])),
             Call::Broadcast { root, bytes } => ("broadcast", Collective::Broadcast(root, bytes)),
         };
         note(Kind::Collective(name));

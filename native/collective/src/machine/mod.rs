@@ -5,6 +5,7 @@ mod matching;
 mod member;
 mod messages;
 mod multicast;
+mod note;
 mod record;
 mod rounds;
 

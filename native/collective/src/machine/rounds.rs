@@ -6,12 +6,12 @@
 
 use std::mem;
 
-use borsh::{BorshDeserialize, BorshSerialize};
-use faro_proto::frame;
+use bytes::Bytes;
 
 use super::member::{Member, misbehaved};
 use super::messages::Letter;
 use super::multicast::{Layout, Multicast};
+use super::note::Note;
 use super::record::Lane;
 use super::{Exchange, Pattern};
 use crate::schedule::rounds;
@@ -23,20 +23,11 @@ const SHORT: usize = 16 << 10;
 pub(super) enum Collective {
     Barrier,
     /// This member's part, and then those of the members behind it.
-    AllGather(Vec<Vec<u8>>),
+    AllGather(Vec<Bytes>),
     Broadcast(usize, Vec<u8>),
     Multicast(Multicast),
     /// Only its own messages have yet to leave.
     Over(Outcome),
-}
-
-/// A collective's message.
-#[derive(BorshSerialize, BorshDeserialize)]
-enum Note {
-    Barrier,
-    Parts(Vec<Vec<u8>>),
-    Whole(Vec<u8>),
-    Blocks(Layout),
 }
 
 /// How far the collective that is under way has got.
@@ -57,7 +48,7 @@ impl Member {
             let Some((id, collective)) = self.collectives.pop_front() else { break };
             let heard = self.progress.awaited.take().zip(self.progress.heard.take());
             let decode = |(from, bytes): (usize, Vec<u8>)| {
-                frame::decode(&bytes).map_err(|_| misbehaved(from, "a malformed collective"))
+                Note::decode(bytes).ok_or_else(|| misbehaved(from, "a malformed collective"))
             };
             let heard = heard.map(decode).transpose()?;
             let (next, may_go_on) = match collective {
@@ -101,7 +92,7 @@ impl Member {
     fn write(&mut self, to: usize, note: &Note, exchange: &mut Exchange) -> Result<(), String> {
         self.progress.unsent += 1;
         let (id, tag) = (exchange.new_id(), self.progress.number);
-        self.send(to, Letter::new(Lane::Collective, id, tag, frame::encode(note), false), exchange)
+        self.send(to, Letter::new(Lane::Collective, id, tag, note.encode(), false), exchange)
     }
 
     fn listen(&mut self, from: usize, exchange: &mut Exchange) -> Result<(), String> {
@@ -117,7 +108,7 @@ impl Member {
     /// Ends a round of a barrier, or of an all-gather of `parts`, and starts the next.
     fn disseminate(
         &mut self,
-        mut parts: Option<Vec<Vec<u8>>>,
+        mut parts: Option<Vec<Bytes>>,
         heard: Option<Note>,
         exchange: &mut Exchange,
     ) -> Result<Collective, String> {

@@ -40,12 +40,23 @@ fn collectives_work_in_groups_of_any_size() {
                 broadcast(&groups, (size - 1) * turn / 2, length);
                 let part = |rank: usize| bytes(rank, if rank == 1 { length } else { rank });
                 let gathered = everywhere(&groups, |group| group.all_gather(part(group.rank())));
-                let expected = Outcome::Parts((0..size).map(part).collect());
+                let expected = Outcome::Parts((0..size).map(|rank| part(rank).into()).collect());
                 assert!(gathered.iter().all(|it| *it == expected), "{size} members");
             }
             cluster.finish(&groups);
         }
     }
+}
+
+#[test]
+fn gathered_parts_stay_in_the_message_that_brought_them() {
+    let cluster = Cluster::new(TRANSPORTS[0], 2);
+    let groups = cluster.join::<4>(1);
+    let gathered = everywhere(&groups, |group| group.all_gather(bytes(group.rank(), 150_000)));
+    let Outcome::Parts(parts) = &gathered[3] else { panic!("an all-gather brought no parts") };
+    // Rank 1 passes on rank 0's part after its own, with a length between them.
+    assert_eq!(parts[0].as_ptr().addr(), parts[1].as_ptr_range().end.addr() + size_of::<u32>());
+    cluster.finish(&groups);
 }
 
 #[test]

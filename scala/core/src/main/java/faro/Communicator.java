@@ -83,7 +83,8 @@ public final class Communicator {
 
   public Request<Received> startReceive(int source, int tag) {
     checkPattern(source, tag);
-    return new Request<>(this, match(handle, source, tag, true), Received::new);
+    long request = match(handle, source, tag, true);
+    return new Request<>(this, request, (fields, bytes) -> new Received(fields, (byte[]) bytes));
   }
 
   /** Waits for a message that {@link #receive} would take, and leaves it. */
@@ -118,12 +119,13 @@ public final class Communicator {
 
   public Request<byte[]> startBroadcast(int root, byte[] bytes) {
     byte[] own = checkRank(root) == rank ? checkBytes(bytes) : new byte[0];
-    return new Request<>(this, multicast(handle, root, own), (none, received) -> received);
+    return new Request<>(this, multicast(handle, root, own), (none, all) -> (byte[]) all);
   }
 
   /** Gives every rank the bytes of all, by rank. Their lengths may differ. */
   public byte[][] allGather(byte[] bytes) throws IOException {
-    return new Request<>(this, gather(handle, checkBytes(bytes)), Communicator::parts).get();
+    long request = gather(handle, checkBytes(bytes));
+    return new Request<>(this, request, (none, parts) -> (byte[][]) parts).get();
   }
 
   /** Leaves the group. What has been sent still arrives. It can be called again. */
@@ -140,15 +142,6 @@ public final class Communicator {
 
   private Request<Void> plain(long request) {
     return new Request<>(this, request, (envelope, bytes) -> null);
-  }
-
-  private static byte[][] parts(int[] none, byte[] encoded) {
-    Message message = new Message(encoded);
-    byte[][] parts = new byte[message.getInt()][];
-    for (int i = 0; i < parts.length; i++) {
-      parts[i] = message.getBytes();
-    }
-    return parts;
   }
 
   private void checkPattern(int source, int tag) {

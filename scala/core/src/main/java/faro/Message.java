@@ -99,7 +99,7 @@ public final class Message {
     return buffer.getLong();
   }
 
-  byte[] getBytes() {
+  private byte[] getBytes() {
     byte[] bytes = new byte[buffer.getInt()];
     buffer.get(bytes);
     return bytes;

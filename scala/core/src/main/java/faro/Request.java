@@ -16,14 +16,14 @@ public final class Request<T> {
 
   private final Communicator communicator;
   private final long handle;
-  private final BiFunction<int[], byte[], T> decode;
+  private final BiFunction<int[], Object, T> decode;
   private final int[] envelope = Envelope.blank();
   private boolean done;
   private boolean cancelled;
   private T result;
   private IOException failure;
 
-  Request(Communicator communicator, long handle, BiFunction<int[], byte[], T> decode) {
+  Request(Communicator communicator, long handle, BiFunction<int[], Object, T> decode) {
     this.communicator = communicator;
     this.handle = handle;
     this.decode = decode;
@@ -83,7 +83,7 @@ public final class Request<T> {
     if (!done) {
       done = true;
       try {
-        byte[] bytes = poll(communicator.handle, handle, nanos, envelope);
+        Object bytes = poll(communicator.handle, handle, nanos, envelope);
         done = bytes != null;
         result = done ? decode.apply(envelope, bytes) : null;
       } catch (IOException e) {
@@ -96,7 +96,7 @@ public final class Request<T> {
     return done;
   }
 
-  private static native byte[] poll(long communicator, long handle, long nanos, int[] envelope)
+  private static native Object poll(long communicator, long handle, long nanos, int[] envelope)
       throws IOException;
 
   private static native boolean withdraw(long communicator, long handle);
