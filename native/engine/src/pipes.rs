@@ -10,6 +10,7 @@ use faro_memory::Budget;
 use faro_proto::frame::Violation;
 
 use crate::engine::Shared;
+use crate::reactor::Command;
 use crate::{Application, Engine, Mode, Peer};
 
 /// What sends and takes an engine's records. The reactor calls it, so it must never wait.
@@ -63,7 +64,9 @@ impl Engine {
 impl Pipes {
     /// Has [`PipeUser::fill`] called soon, perhaps on this thread.
     pub fn flush(&self) {
-        self.0.helm.flush_pipes(&self.0);
+        if !self.0.helm.flush() {
+            self.0.mailbox.send(Command::Wake);
+        }
     }
 
     /// Waits until `is_done`, first by running the reactor on this thread until `until` at the

@@ -129,13 +129,23 @@ impl Fetch {
             if now >= deadline {
                 return Ok(Step::Pending);
             }
-            let arrival = self.arrivals.recv_deadline(deadline.min(now + pause));
+            let arrival = self.await_arrival(deadline.min(now + pause));
             let woken = Instant::now();
             self.progress.waited += woken - now;
-            if let Ok(arrival) = arrival {
+            if let Some(arrival) = arrival {
                 self.accept(arrival, woken)?;
             }
         }
+    }
+
+    fn await_arrival(&self, until: Instant) -> Option<Arrival> {
+        let (shared, mut arrival) = (&self.shared, None);
+        // What a worker reads from a local disk would not wake a thread that sleeps in the reactor.
+        let awaits_disk = self.local.last().is_some_and(|&local| self.streams[local].credits() > 0);
+        let steer_until = if awaits_disk { Instant::now() } else { until };
+        let sleep = || arrival = self.arrivals.recv_deadline(until).ok();
+        shared.helm.wait(shared, steer_until, || !self.arrivals.is_empty(), sleep);
+        arrival.or_else(|| self.arrivals.try_recv().ok())
     }
 
     /// Each source's results stay in order: those that were deferred come first.

@@ -125,6 +125,7 @@ impl Fetch {
         } else {
             Command::Grant(id, slots)
         });
+        shared.helm.flush();
     }
 
     /// What is not in memory is read by a worker, so that a hung disk meets a deadline.

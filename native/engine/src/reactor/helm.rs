@@ -1,10 +1,11 @@
-//! Which thread runs the reactor: its own, or for a moment a guest that is waiting for a message.
+//! Which thread runs the reactor: its own, or a guest that is waiting for a chunk or a message.
 //!
-//! Waking a thread costs as much as a small message does, so the reactor's own thread stays away
-//! while guests keep coming. It does not if there is shuffle work, or anyone else is waiting.
+//! Waking a thread costs as much as a small message does, and a chunk is cheapest to read on the
+//! core that received it. So the reactor's own thread stays away while guests keep coming. It does
+//! not if there are blocks to serve, or anyone else is waiting.
 
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
@@ -19,6 +20,10 @@ use crate::engine::Shared;
 const LEASE: Duration = Duration::from_millis(1);
 /// How long a guest polls before it sleeps on the poller.
 const SPIN: Duration = Duration::from_micros(100);
+/// How many frames and chunks one link may bring in before the others get a turn.
+const RECEIVES_PER_TURN: usize = 64;
+/// A guest stops at one chunk and its frame, to read it while it is in cache.
+const RECEIVES_PER_GUEST_TURN: usize = 2;
 
 #[derive(Default)]
 pub(crate) struct Helm {
@@ -29,6 +34,8 @@ pub(crate) struct Helm {
     visited: AtomicBool,
     /// How many threads are waiting, the guest included.
     waiters: AtomicUsize,
+    /// Spares guests taking the reactor only to find that they must give it back.
+    is_serving: AtomicBool,
 }
 
 impl Helm {
@@ -40,24 +47,29 @@ impl Helm {
             if self.has_guest.load(SeqCst) || self.visited.swap(false, SeqCst) {
                 thread::park_timeout(LEASE);
             } else if let Some((reactor, events)) = &mut *self.reactor.lock() {
-                reactor.survive(|reactor| reactor.turn(events, Duration::MAX));
+                reactor.survive(|reactor| reactor.turn(events, Duration::MAX, RECEIVES_PER_TURN));
+                self.is_serving.store(reactor.is_serving(), Relaxed);
             }
         }
         let taken = self.reactor.lock().take();
         taken.into_iter().for_each(|(mut reactor, _)| reactor.stop_pipes());
     }
 
-    pub(crate) fn flush_pipes(&self, shared: &Shared) {
-        match self.reactor.try_lock().as_deref_mut() {
-            Some(Some((reactor, _))) => reactor.survive(|reactor| {
-                reactor.now = Instant::now();
-                reactor.pump_pipes();
-                reactor.settle();
-            }),
-            _ => shared.mailbox.send(Command::Wake),
-        }
+    /// Sends what waits in the mailbox and the pipes, unless another thread is running the reactor.
+    /// Returns whether it did.
+    pub(crate) fn flush(&self) -> bool {
+        let mut held = self.reactor.try_lock();
+        let Some(Some((reactor, _))) = held.as_deref_mut() else { return false };
+        reactor.survive(|reactor| {
+            reactor.now = Instant::now();
+            reactor.obey_all();
+            reactor.pump_pipes();
+            reactor.settle();
+        });
+        true
     }
 
+    /// Runs the reactor until `is_done` or `until`, if it may, and otherwise calls `sleep`.
     pub(crate) fn wait(
         &self,
         shared: &Shared,
@@ -66,7 +78,7 @@ impl Helm {
         sleep: impl FnOnce(),
     ) {
         let is_alone = self.waiters.fetch_add(1, SeqCst) == 0;
-        let may_steer = is_alone && shared.fetches.load(SeqCst) == 0 && Instant::now() < until;
+        let may_steer = is_alone && !self.is_serving.load(Relaxed) && Instant::now() < until;
         let is_quiet = may_steer && self.steer(shared, until, &is_done);
         if !(is_quiet && is_done()) {
             self.recall_owner();
@@ -90,12 +102,14 @@ impl Helm {
             let mut now = began;
             while !reactor.is_serving() && now < until {
                 let patience = if now - began < SPIN { Duration::ZERO } else { until - now };
-                reactor.survive(|reactor| reactor.turn(events, patience));
+                reactor.survive(|reactor| reactor.turn(events, patience, RECEIVES_PER_GUEST_TURN));
                 if is_done() {
                     break;
                 }
-                // The thread that will answer may be waiting for this core.
-                thread::yield_now();
+                if !reactor.has_input() {
+                    // The thread that will answer may be waiting for this core.
+                    thread::yield_now();
+                }
                 now = Instant::now();
             }
             is_quiet = !reactor.is_serving();

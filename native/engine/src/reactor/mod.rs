@@ -39,8 +39,6 @@ const WAKER: Token = Token(usize::MAX);
 const LISTENER: Token = Token(usize::MAX - 1);
 const FABRIC: Token = Token(usize::MAX - 2);
 
-/// How many frames and chunks one link may bring in before the others get a turn.
-const RECEIVES_PER_TURN: usize = 64;
 /// How long the reactor keeps looking after an event. An answer often comes that soon, and waking
 /// a sleeping core costs about as much.
 const LINGER: Duration = Duration::from_micros(25);
@@ -118,8 +116,14 @@ impl Reactor {
         self.last_served.is_some_and(|then| self.now - then < TICK)
     }
 
-    /// Waits for events, no longer than `patience`, and deals with them.
-    fn turn(&mut self, events: &mut Events, patience: Duration) {
+    /// Whether a link has more to read than its last turn took.
+    fn has_input(&self) -> bool {
+        !self.to_read.is_empty()
+    }
+
+    /// Waits for events, no longer than `patience`, and deals with them. Each link may bring in
+    /// `receives` frames and chunks.
+    fn turn(&mut self, events: &mut Events, patience: Duration, receives: usize) {
         self.wait(events, patience);
         for event in &*events {
             let id = LinkId(event.token().0 as u64);
@@ -130,16 +134,13 @@ impl Reactor {
                 self.to_read.push(id);
             }
         }
-        for _ in 0..self.commands.len() {
-            let Ok(command) = self.commands.try_recv() else { break };
-            self.obey(command);
-        }
+        self.obey_all();
         self.accept();
         // A link with input left over may have a new event too, and must not gain a turn by each.
         self.to_read.sort_unstable();
         self.to_read.dedup();
         for id in mem::take(&mut self.to_read) {
-            self.on_link(id, Self::read);
+            self.on_link(id, |reactor, id| reactor.read(id, receives));
         }
         self.progress_fabric();
         if self.now - self.last_tick >= TICK {
@@ -161,7 +162,7 @@ impl Reactor {
             || patience.is_zero()
             || self.now - self.last_event < LINGER
             || self.listener_ready
-            || !self.to_read.is_empty();
+            || self.has_input();
         let timeout = if busy || !self.shared.mailbox.fall_asleep() {
             Duration::ZERO
         } else {
@@ -176,6 +177,13 @@ impl Reactor {
         self.now = Instant::now();
         if !events.is_empty() || !self.commands.is_empty() {
             self.last_event = self.now;
+        }
+    }
+
+    fn obey_all(&mut self) {
+        for _ in 0..self.commands.len() {
+            let Ok(command) = self.commands.try_recv() else { break };
+            self.obey(command);
         }
     }
 
@@ -222,8 +230,8 @@ impl Reactor {
         self.close(id, &failure(error.to_string()));
     }
 
-    fn read(&mut self, id: LinkId) -> Result<(), LinkError> {
-        for _ in 0..RECEIVES_PER_TURN {
+    fn read(&mut self, id: LinkId, receives: usize) -> Result<(), LinkError> {
+        for _ in 0..receives {
             let more = match self.links.get(id).map(|entry| &entry.role) {
                 Some(Role::Client(..)) => self.receive_as_client(id)?,
                 Some(Role::PipeTo(_)) => self.receive_on_pipe(id)?,
