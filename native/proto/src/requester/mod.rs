@@ -78,7 +78,7 @@ pub enum Action<S, R> {
         link: LinkId,
         /// The cause and its remedy.
         cause: String,
-        /// Whether this link has never done so before.
+        /// Whether this link has not done so lately.
         first: bool,
     },
 }
@@ -271,7 +271,11 @@ impl<S: Credit, R: Clone> Requester<S, R> {
     pub fn fabric_landed(&mut self, tag: Tag, now: Instant) {
         match self.awaited.remove(&tag) {
             Some(Awaited::Probe(link)) => {
-                self.links.get_mut(&link).expect("a probe ends with its link").route.probe_landed();
+                self.links
+                    .get_mut(&link)
+                    .expect("a probe ends with its link")
+                    .route
+                    .probe_landed(now);
                 self.dispatch_waiting(link, now);
             }
             Some(Awaited::Chunk(id, sequence)) => {

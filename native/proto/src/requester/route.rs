@@ -33,6 +33,7 @@ enum State {
     },
     Up {
         probe: Tag,
+        since: Instant,
         landed: u64,
         written: u64,
         behind_since: Option<Instant>,
@@ -42,7 +43,7 @@ enum State {
 pub(super) struct Route {
     pub(super) usage: FabricUse,
     state: State,
-    /// Failures so far. Each doubles the wait before the next probe.
+    /// Failures since it last worked for [`LAST_RETRY`]. Each doubles the wait before the next probe.
     failures: u32,
 }
 
@@ -82,9 +83,9 @@ impl Route {
         self.state = State::Probing { probe, since: now };
     }
 
-    pub(super) fn probe_landed(&mut self) {
+    pub(super) fn probe_landed(&mut self, now: Instant) {
         if let State::Probing { probe, .. } = self.state {
-            self.state = State::Up { probe, landed: 0, written: 0, behind_since: None };
+            self.state = State::Up { probe, since: now, landed: 0, written: 0, behind_since: None };
         }
     }
 
@@ -118,8 +119,11 @@ impl Route {
         })
     }
 
-    /// Leaves a fabric that failed. Returns whether it is the first time.
+    /// Leaves a fabric that failed. Returns whether it is the first time lately.
     pub(super) fn fail(&mut self, now: Instant) -> bool {
+        if matches!(self.state, State::Up { since, .. } if now - since >= LAST_RETRY) {
+            self.failures = 0;
+        }
         let wait = FIRST_RETRY.saturating_mul(2u32.saturating_pow(self.failures)).min(LAST_RETRY);
         self.state = State::Down { retry: Some(now + wait) };
         self.failures += 1;
@@ -129,5 +133,25 @@ impl Route {
     /// Leaves the fabric because an endpoint was reopened, which is no failure.
     pub(super) fn reset(&mut self) {
         self.state = State::Down { retry: None };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_wait_for_a_probe_doubles_until_the_fabric_has_worked_for_long() {
+        let (mut route, mut now) = (Route::new(FabricUse::Preferred), Instant::now());
+        let waits = [1, 1, 1, 600, 1].map(|worked| {
+            route.probing(Tag::of_probe(1), now);
+            route.probe_landed(now);
+            now += Duration::from_secs(worked);
+            route.fail(now);
+            let wait = (0..).find(|&wait| route.wants_probe(now + Duration::from_secs(wait)));
+            now += Duration::from_secs(wait.unwrap());
+            wait.unwrap()
+        });
+        assert_eq!(waits, [10, 20, 40, 10, 20]);
     }
 }
