@@ -165,10 +165,12 @@ impl Fetch {
             lost("the engine has been stopped".into())
         } else if waited <= config.timeout + config.retry_wait + 4 * TICK {
             return Ok(());
-        } else if stream.peer.is_none() && stream.credits() > 0 {
-            lost(format!("a local disk has not answered for {}s", waited.as_secs()))
-        } else {
+        } else if stream.credits() == 0 {
             Verdict::Unreachable(format!("no memory to fetch into for {}s", waited.as_secs()))
+        } else if stream.peer.is_some() {
+            Verdict::Unreachable(format!("no answer for {}s", waited.as_secs()))
+        } else {
+            lost(format!("a local disk has not answered for {}s", waited.as_secs()))
         };
         self.follow(source, verdict, now)
     }
