@@ -57,6 +57,14 @@ impl Shared {
     pub(crate) fn new_request(&self) -> RequestId {
         RequestId(self.ids.fetch_add(1, Ordering::Relaxed))
     }
+
+    /// Logs, counts and keeps the reason for doing `what` without the fabric.
+    pub(crate) fn downgraded(&self, level: log::Level, what: &str, cause: &str) {
+        let reason = format!("{what}, not the fabric: {cause}");
+        log::log!(level, "{reason}");
+        self.counters.downgrades.add(1);
+        self.downgrades.note(reason);
+    }
 }
 
 /// A running engine. Dropping it stops it.

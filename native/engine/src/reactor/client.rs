@@ -10,7 +10,7 @@ use faro_transport::Granted;
 use faro_transport::link::{Link, LinkError, Received};
 
 use super::Reactor;
-use super::links::Role;
+use super::links::{Entry, Role};
 use crate::fetch::{Landed, Reply};
 use crate::{Application, Peer, Transport};
 
@@ -100,7 +100,7 @@ impl Reactor {
                     .counters
                     .map_sets_sent
                     .add(matches!(frame, ClientFrame::MapSet(_)).into());
-                self.links.for_writing(id).into_iter().for_each(|entry| entry.link.send(&frame));
+                self.links.send(id, &frame);
             }
             Action::Deliver(reply, request, id, result) => {
                 let landed = |(Granted(slot), path)| match self.links.get(id) {
@@ -113,12 +113,10 @@ impl Reactor {
             }
             Action::Close(id, failure) => self.close(id, &failure),
             Action::Downgraded { link, cause, first } => {
-                self.shared.counters.downgrades.add(1);
-                if let Some(entry) = self.links.get(link) {
+                if let Some(Entry { address, .. }) = self.links.get(link) {
                     let level = if first { log::Level::Warn } else { log::Level::Debug };
-                    let what = format!("from {} by socket, not the fabric: {cause}", entry.address);
-                    log::log!(level, "fetching {what}");
-                    self.shared.downgrades.note(format!("Fetching {what}"));
+                    let what = format!("fetching from {address} by socket");
+                    self.shared.downgraded(level, &what, &cause);
                 }
             }
         }

@@ -65,9 +65,7 @@ impl Fabric {
                 Some(Ok(endpoint)) => Ok(endpoint),
                 Some(Err(error)) if required => return Err(StartError::Fabric(error)),
                 Some(Err(error)) => {
-                    log::warn!("using sockets, not the fabric: {error}");
-                    shared.counters.downgrades.add(1);
-                    shared.downgrades.note(format!("Using sockets, not the fabric: {error}"));
+                    shared.downgraded(log::Level::Warn, "using sockets", &error.to_string());
                     settings = None;
                     Err(error.to_string())
                 }

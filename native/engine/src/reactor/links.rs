@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
+use borsh::BorshSerialize;
 use faro_proto::{ApplicationId, LinkId};
 use faro_transport::fabric::Target;
 use faro_transport::link::Link;
@@ -132,6 +133,13 @@ impl Links {
             self.to_flush.push(id);
         }
         Some(entry)
+    }
+
+    /// Queues a frame, unless the link has closed.
+    pub(super) fn send(&mut self, id: LinkId, frame: &impl BorshSerialize) {
+        if let Some(entry) = self.for_writing(id) {
+            entry.link.send(frame);
+        }
     }
 
     pub(super) fn next_to_flush(&mut self) -> Option<LinkId> {

@@ -160,7 +160,7 @@ impl Reactor {
     pub(super) fn act_as_server(&mut self, action: Action) {
         match action {
             Action::Send(id, frame) => {
-                self.links.for_writing(id).into_iter().for_each(|entry| entry.link.send(&frame));
+                self.links.send(id, &frame);
             }
             Action::Probe(id, probe, card) => self.write_probe(id, probe, &card),
         }

@@ -10,8 +10,8 @@ use faro_proto::{ChecksumAlgorithm, MapId, ShuffleId};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
-use super::DataFile;
 use super::neighbours::STRETCH;
+use super::{DataFile, ReadError};
 
 /// One map output, among those of every executor that uses the caches.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -52,7 +52,7 @@ impl Weighter<PageKey, Arc<Page>> for PageBytes {
 /// cache that is slightly too small; these keep most of their contents under such a scan.
 pub struct Caches {
     pub(super) pages: Cache<PageKey, Arc<Page>, PageBytes>,
-    pub(super) files: Cache<OutputKey, Arc<DataFile>>,
+    files: Cache<OutputKey, Arc<DataFile>>,
     /// What open files keep their next small blocks in.
     pub(super) stretches: Arc<Pool>,
     executors: AtomicU64,
@@ -72,6 +72,20 @@ impl Caches {
 
     pub(super) fn new_executor(&self) -> u64 {
         self.executors.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// The cache's own `get_or_insert` would have the reactor wait for a worker's `open`.
+    pub(super) fn file(
+        &self,
+        key: OutputKey,
+        open: impl FnOnce() -> Result<DataFile, ReadError>,
+    ) -> Result<Arc<DataFile>, ReadError> {
+        if let Some(file) = self.files.get(&key) {
+            return Ok(file);
+        }
+        let file = Arc::new(open()?);
+        self.files.insert(key, Arc::clone(&file));
+        Ok(file)
     }
 
     /// Drops what is cached for one shuffle, or all, of the outputs with these

@@ -166,14 +166,8 @@ impl MapOutputs for MapReduceOutputs {
     }
 
     fn data(&self, wanted: &Wanted, wait: MayWait) -> Result<Arc<DataFile>, ReadError> {
-        let key = self.key(wanted);
-        if let Some(file) = self.caches.files.get(&key) {
-            return Ok(file);
-        }
         let open = |place: &Place| DataFile::open(place, wait, &self.caches);
-        let file = Arc::new(self.find(wanted, DATA, wait, open)?);
-        self.caches.files.insert(key, Arc::clone(&file));
-        Ok(file)
+        self.caches.file(self.key(wanted), || self.find(wanted, DATA, wait, open))
     }
 
     fn cache_id(&self) -> Option<u64> {

@@ -93,13 +93,8 @@ impl MapOutputs for SparkOutputs {
     }
 
     fn data(&self, wanted: &Wanted, wait: MayWait) -> Result<Arc<DataFile>, ReadError> {
-        let key = self.key(wanted);
-        if let Some(file) = self.caches.files.get(&key) {
-            return Ok(file);
-        }
-        let file = Arc::new(DataFile::open(&self.locate(wanted, "data"), wait, &self.caches)?);
-        self.caches.files.insert(key, Arc::clone(&file));
-        Ok(file)
+        let open = || DataFile::open(&self.locate(wanted, "data"), wait, &self.caches);
+        self.caches.file(self.key(wanted), open)
     }
 
     fn cache_id(&self) -> Option<u64> {

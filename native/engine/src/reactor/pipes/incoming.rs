@@ -32,12 +32,8 @@ impl Reactor {
         self.responder.link_closed(id);
         self.pipes.incoming.insert(id, Incoming::default());
         // The first frame must be short, which the reason for having no fabric may not be.
-        self.reply(id, &ReceiverFrame::Ack(0));
+        self.links.send(id, &ReceiverFrame::Ack(0));
         Ok(())
-    }
-
-    fn reply(&mut self, id: LinkId, frame: &ReceiverFrame) {
-        self.links.for_writing(id).into_iter().for_each(|entry| entry.link.send(frame));
     }
 
     /// Takes one frame off a link. Returns whether there was one.
@@ -70,7 +66,7 @@ impl Reactor {
                 return Err(LinkError::Closed);
             }
         }
-        answer.into_iter().for_each(|answer| self.reply(id, &answer));
+        answer.into_iter().for_each(|answer| self.links.send(id, &answer));
         Ok(true)
     }
 
@@ -93,7 +89,7 @@ impl Reactor {
                 }
                 user.received(record)
             })?;
-            receiving.poll().into_iter().for_each(|answer| reactor.reply(id, &answer));
+            receiving.poll().into_iter().for_each(|answer| reactor.links.send(id, &answer));
             Ok(())
         });
         true
@@ -112,8 +108,8 @@ impl Reactor {
             pipes.grantees.insert(slot, id);
             Ok(ReceiverFrame::Grant { card, slot })
         });
-        self.reply(id, &restart);
-        self.reply(id, &grant.unwrap_or_else(ReceiverFrame::NoFabric));
+        self.links.send(id, &restart);
+        self.links.send(id, &grant.unwrap_or_else(ReceiverFrame::NoFabric));
     }
 
     pub(super) fn regrant_slots(&mut self) {

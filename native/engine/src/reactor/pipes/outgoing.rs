@@ -72,7 +72,7 @@ impl Reactor {
                 continue;
             }
             let mut send = |frame: SenderFrame| {
-                self.links.for_writing(id).into_iter().for_each(|entry| entry.link.send(&frame));
+                self.links.send(id, &frame);
             };
             while let Some(frame) = pipe.sending.next_frame() {
                 send(frame);
@@ -112,10 +112,6 @@ impl Reactor {
         Some((peer, self.pipes.outgoing.get_mut(&peer)?))
     }
 
-    fn tell(&mut self, id: LinkId, frame: &SenderFrame) {
-        self.links.for_writing(id).into_iter().for_each(|entry| entry.link.send(frame));
-    }
-
     /// Takes one thing off a link. Returns whether there was one.
     pub(in crate::reactor) fn receive_on_pipe(&mut self, id: LinkId) -> Result<bool, LinkError> {
         let Some(entry) = self.links.get(id) else { return Ok(false) };
@@ -152,7 +148,7 @@ impl Reactor {
                 pipe.sending.use_socket();
                 self.links.for_writing(id);
             }
-            _ => self.tell(id, &SenderFrame::Reroute { fabric: true }),
+            _ => self.links.send(id, &SenderFrame::Reroute { fabric: true }),
         }
         Ok(true)
     }
@@ -179,11 +175,9 @@ impl Reactor {
         if !pipe.sending.is_on_socket() {
             pipe.sending.use_socket();
             pipe.grant = None;
-            let what = format!("messages to {} by socket, not the fabric: {cause}", peer.address);
-            log::warn!("sending {what}");
-            self.shared.downgrades.note(format!("Sending {what}"));
-            self.shared.counters.downgrades.add(1);
-            self.tell(id, &SenderFrame::Reroute { fabric: false });
+            let what = format!("sending messages to {} by socket", peer.address);
+            self.shared.downgraded(log::Level::Warn, &what, &cause);
+            self.links.send(id, &SenderFrame::Reroute { fabric: false });
         }
         Ok(())
     }
@@ -212,7 +206,7 @@ impl Reactor {
             if pipe.sending.awaits_landing() {
                 // An old write may yet land, on top of whatever took its place.
                 pipe.sending.pause();
-                self.tell(id, &SenderFrame::Reroute { fabric: true });
+                self.links.send(id, &SenderFrame::Reroute { fabric: true });
             } else {
                 self.on_link(id, |reactor, id| reactor.aim_pipe(id, card));
             }
