@@ -62,6 +62,7 @@ pub(crate) struct Reactor {
     now: Instant,
     last_event: Instant,
     last_served: Option<Instant>,
+    next_look: Instant,
     last_tick: Instant,
     files_closed: Instant,
 }
@@ -86,6 +87,7 @@ impl Reactor {
             now,
             last_event: now,
             last_served: None,
+            next_look: now,
             last_tick: now,
             files_closed: now,
             shared,
@@ -169,6 +171,7 @@ impl Reactor {
             self.fabric
                 .before_sleep()
                 .min(patience)
+                .min(self.until_look())
                 .min((self.last_tick + TICK).saturating_duration_since(self.now))
         };
         // A signal cuts the wait short, which does no harm.

@@ -10,7 +10,7 @@ use faro_memory::Slot;
 use faro_proto::frame::{ClientFrame, MAX_FRAME, Path, Request, Violation};
 use faro_proto::handshake::{self, Version};
 use faro_proto::requester::Failure;
-use faro_proto::responder::{Action, Delivery, Order};
+use faro_proto::responder::{Action, Delivery, LOOK_INTERVAL, Order};
 use faro_proto::{ApplicationId, LinkId};
 use faro_transport::link::{Link, LinkError, Received};
 use mio::net::TcpListener;
@@ -31,6 +31,8 @@ const ACCEPTS_PER_TURN: usize = 32;
 const CHUNKS_PER_TURN: usize = 8;
 /// How many packed chunks may wait on one link while outbound slots are plentiful.
 const CHUNKS_PER_LINK: usize = 8;
+/// Spaces out looks at many links, so that their system calls take little of the reactor's time.
+const REST_PER_LINK: Duration = Duration::from_micros(50);
 /// A whole cluster's reducers connect within moments of each other.
 const BACKLOG: i32 = 4096;
 
@@ -166,8 +168,28 @@ impl Reactor {
         }
     }
 
+    /// Shows a daemon's responder what waits at this host's interface.
+    fn look(&mut self) {
+        if self.shared.config.mode == Mode::Peer || self.now < self.next_look {
+            return;
+        }
+        let mut asked = 0;
+        self.responder.look(|id| {
+            asked += 1;
+            // A link that has closed, or of which the kernel will not tell, holds nobody back.
+            self.links.get(id).and_then(|entry| entry.link.flight().ok()).unwrap_or_default()
+        });
+        self.next_look = self.now + LOOK_INTERVAL.max(asked * REST_PER_LINK);
+    }
+
+    /// How long the reactor may sleep before it must look again.
+    pub(super) fn until_look(&self) -> Duration {
+        if self.responder.awaits_look() { self.next_look - self.now } else { Duration::MAX }
+    }
+
     /// Packs and sends chunks, each before the next is read, so that it leaves from cache.
     pub(super) fn serve(&mut self) {
+        self.look();
         let pool = Arc::clone(&self.shared.outbound);
         // In a daemon, each application is also held to its own share of the slots.
         let scarce = pool.capacity() / if self.shared.config.mode == Mode::Peer { 2 } else { 8 };

@@ -3,11 +3,15 @@
 //! Both are inside a user namespace of the test's own, so they need no privilege and reach nothing
 //! else.
 
+use std::fs::File;
 use std::io::Read;
 use std::net::IpAddr;
+use std::os::fd::AsFd;
 use std::process::{Child, Command, Stdio};
+use std::thread;
 
 use faro_engine::{Config, Transport};
+use rustix::thread::move_into_link_name_space;
 
 use crate::cluster::*;
 use crate::process::{Servers, alone_under};
@@ -83,6 +87,16 @@ impl Network {
         Servers::start_under(&["nsenter", &self.far], transport, 1, files)
     }
 
+    /// Runs `step` on the far host, where the sockets that it opens stay.
+    pub fn on_far_host<T: Send>(&self, step: impl FnOnce() -> T + Send) -> T {
+        let host = File::open(format!("/proc/{}/ns/net", self.keeper.id())).unwrap();
+        let visit = || {
+            move_into_link_name_space(host.as_fd(), None).unwrap();
+            step()
+        };
+        thread::scope(|scope| scope.spawn(visit).join().unwrap())
+    }
+
     /// It is cut at the far end, so the near host's packets vanish with no error.
     pub fn cut(&self, cable: Cable) {
         self.shell(Host::Far, &format!("ip link set dev {cable:?} down"));
@@ -92,7 +106,7 @@ impl Network {
         self.shell(Host::Far, &format!("ip link set dev {cable:?} up"));
     }
 
-    fn shell(&self, host: Host, script: &str) {
+    pub fn shell(&self, host: Host, script: &str) {
         let mut command = Command::new("env");
         if matches!(host, Host::Far) {
             command.args(["nsenter", &self.far]);

@@ -15,7 +15,8 @@ const ROLE: &str = "FARO_TEST_ROLE";
 fn this_test(launcher: &[&str], role: &str) -> Command {
     let mut command = Command::new("env");
     command.args(launcher).arg(env::current_exe().unwrap());
-    command.args(["--exact", thread::current().name().unwrap(), "--nocapture"]).env(ROLE, role);
+    command.args(["--exact", thread::current().name().unwrap()]);
+    command.args(["--nocapture", "--include-ignored"]).env(ROLE, role);
     command
 }
 

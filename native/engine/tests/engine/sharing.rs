@@ -1,6 +1,6 @@
 //! A daemon that is asked for more than it can give.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::sync::Arc;
 use std::{io, thread};
 
@@ -14,6 +14,7 @@ use faro_store::outputs::{self, DataFile, Extent, MapOutputs, MayWait, ReadError
 
 use crate::caller::*;
 use crate::cluster::*;
+use crate::network::{Host, Network};
 
 /// With 16 MiB it has 24 slots, and takes 1,024 requests.
 fn daemon(files: &Files) -> Node {
@@ -41,6 +42,10 @@ fn ask(mut caller: Caller, set: &MapSet, requests: u64, credits: usize) -> Calle
 
 fn greedy(daemon: &Node) -> Caller {
     Caller::greet(daemon, "greedy", b"greedy").unwrap()
+}
+
+fn keep_reading(Caller { mut socket, .. }: Caller) {
+    thread::spawn(move || io::copy(&mut socket, &mut io::sink()));
 }
 
 #[test]
@@ -136,9 +141,7 @@ fn many_links_and_deep_windows_leave_one_request_two_fifths_of_a_slow_disk() {
     let set = all_of(&files);
     let mut callers: Vec<_> = (0..16).map(|_| ask(greedy(&daemon), &set, 16, 1000)).collect();
     callers.push(ask(Caller::new(&daemon), &set, 1, 1000));
-    for Caller { mut socket, .. } in callers {
-        thread::spawn(move || io::copy(&mut socket, &mut io::sink()));
-    }
+    callers.into_iter().for_each(keep_reading);
     eventually("both have asked", || {
         ["app", "greedy"].iter().all(|it| usage(&daemon, it).slots > 0)
     });
@@ -149,6 +152,49 @@ fn many_links_and_deep_windows_leave_one_request_two_fifths_of_a_slow_disk() {
     }
     let [modest, greedy] = ["app", "greedy"].map(|name| usage(&daemon, name).served_bytes);
     assert!(modest * 100 >= (modest + greedy) * 40, "{modest} bytes against {greedy}");
+}
+
+#[test]
+#[ignore = "slow: integration-tests/fabrics --slow runs it"]
+fn many_links_leave_one_link_two_fifths_of_the_interface_and_do_not_wait_when_it_stalls() {
+    Network::run(|network| {
+        let limit = "tc qdisc add dev Sockets root tbf rate 100mbit burst 128kb latency 20ms";
+        network.shell(Host::Near, limit);
+        let files = Files::new(0, vec![vec![30 * MIB]], None);
+        let (mode, near) = (Mode::Daemon { share: 50 }, Host::Near.config(Transport::Socket));
+        let daemon = Node::configured(Config { mode, memory: 16 * MIB, ..near });
+        daemon.serve(&files);
+        add_greedy(&daemon, daemon.engine.spark_outputs(files.directories()));
+        let join = |caller: &(dyn Fn(&Node) -> Caller + Sync)| {
+            network.on_far_host(|| ask(caller(&daemon), &all_of(&files), 8, 1000))
+        };
+        let served = || ["app", "greedy"].map(|name| usage(&daemon, name).served_bytes);
+        let serve = |bytes: usize| {
+            let before = served();
+            let gains = || [0, 1].map(|it| served()[it] - before[it]);
+            eventually("they are served", || gains().iter().sum::<u64>() >= bytes as u64);
+            gains()
+        };
+        (0..16).for_each(|_| keep_reading(join(&greedy)));
+        serve(16 * MIB);
+        let mut modest = join(&Caller::new);
+        let (stall, stalled) = crossbeam_channel::bounded(1);
+        let reader = thread::spawn(move || {
+            while stalled.is_empty() {
+                modest.socket.read_exact(&mut [0; 1 << 16]).unwrap();
+            }
+            modest
+        });
+        // What the sockets already hold is TCP's to divide.
+        serve(16 * MIB);
+        let [modest, greedy] = serve(64 * MIB);
+        assert!(modest * 100 >= (modest + greedy) * 40, "{modest} bytes against {greedy}");
+
+        stall.send(()).unwrap();
+        let _open = reader.join().unwrap();
+        serve(48 * MIB);
+        assert_eq!(usage(&daemon, "app").links, 1);
+    });
 }
 
 #[test]

@@ -3,12 +3,14 @@
 //! It counts credits, resolves map sets, and takes applications, their links and their requests in
 //! turn. It hands out one [`Order`] for each chunk, and never one that no credit covers.
 
+mod interface;
 mod map_sets;
 mod shares;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+pub use interface::{Flight, LOOK_INTERVAL};
 use map_sets::MapSets;
 use shares::Shares;
 pub use shares::{Capacity, Usage};
@@ -193,6 +195,17 @@ impl Responder {
         self.shares.next().is_some()
     }
 
+    /// Looks whether applications are in each other's way at this host's interface. It asks for no
+    /// link's `flight` unless two of them are sending.
+    pub fn look(&mut self, flight: impl FnMut(LinkId) -> Flight) {
+        self.shares.look(flight);
+    }
+
+    /// Whether there is work that only a further [`Responder::look`] may release.
+    pub fn awaits_look(&self) -> bool {
+        self.shares.holds_any()
+    }
+
     /// The next chunk to pack, for a link that has fewer than `limit` waiting to leave. The limit
     /// keeps a peer that has stopped reading from holding every outbound slot.
     pub fn next_order(&mut self, limit: usize) -> Option<Order> {
@@ -243,7 +256,10 @@ impl Responder {
         let serving = state.requests.get_mut(&id)?;
         let slot = serving.credits.pop_front()?;
         let delivery = match serving.path {
-            Path::Socket => Delivery::Socket,
+            Path::Socket => {
+                self.shares.sends_on_socket(state.application, link);
+                Delivery::Socket
+            }
             Path::Fabric => {
                 let (probe, written) = state.fabric.as_mut()?;
                 *written += 1;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use super::interface::{Flight, Restraint, Sample};
 use crate::chunk::CHUNK_SIZE;
 use crate::{ApplicationId, LinkId};
 
@@ -52,6 +53,8 @@ struct Account {
     queue: VecDeque<LinkId>,
     /// What it has cost. The application with the least goes next.
     cost: u64,
+    sample: Sample,
+    restraint: Option<Restraint>,
 }
 
 pub(super) struct Shares {
@@ -113,10 +116,43 @@ impl Shares {
         account.queue.push_back(link);
     }
 
+    pub(super) fn sends_on_socket(&mut self, application: ApplicationId, link: LinkId) {
+        self.accounts.entry(application).or_default().sample.add(link);
+    }
+
+    pub(super) fn look(&mut self, mut flight: impl FnMut(LinkId) -> Flight) {
+        let mut waiting = Vec::new();
+        if self.accounts.values().filter(|account| account.sample.is_active()).count() > 1 {
+            for (&application, account) in &mut self.accounts {
+                if account.sample.waits(&mut flight) {
+                    waiting.push((account.cost, application));
+                }
+            }
+        }
+        waiting.sort_unstable();
+        for (&application, Account { cost, restraint, .. }) in &mut self.accounts {
+            let waits = waiting.binary_search(&(*cost, application)).is_ok();
+            let rival = waiting.iter().map(|&(_, other)| other).find(|&other| other != application);
+            *restraint = Restraint::after_look(*restraint, *cost, waits, rival);
+        }
+    }
+
+    /// The cheapest application is never held, so two cannot wait for each other.
+    fn holds(&self, account: &Account) -> bool {
+        account.restraint.is_some_and(|Restraint { rival, limit, .. }| {
+            let is_ahead = self.accounts.get(&rival).is_some_and(|it| it.cost < account.cost);
+            is_ahead && account.cost >= limit
+        })
+    }
+
+    pub(super) fn holds_any(&self) -> bool {
+        self.accounts.values().any(|account| !account.queue.is_empty() && self.holds(account))
+    }
+
     /// Whose turn it is.
     pub(super) fn next(&self) -> Option<ApplicationId> {
-        let ready = self.accounts.iter().filter(|(_, Account { usage, queue, .. })| {
-            !queue.is_empty() && usage.slots < self.slots_allowed(usage)
+        let ready = self.accounts.iter().filter(|(_, account @ Account { usage, queue, .. })| {
+            !queue.is_empty() && usage.slots < self.slots_allowed(usage) && !self.holds(account)
         });
         ready.min_by_key(|(_, account)| account.cost).map(|(&application, _)| application)
     }

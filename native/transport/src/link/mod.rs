@@ -2,6 +2,7 @@
 //!
 //! A link never waits. What might wait on a disk it hands out as an [`Errand`].
 
+mod flight;
 mod inbox;
 mod outbox;
 
@@ -16,6 +17,7 @@ use faro_memory::Slot;
 use faro_proto::cipher::ChunkCipher;
 use faro_proto::frame::{MAX_FRAME, ServerFrame, Violation};
 use faro_proto::handshake::{Dialing, MAX_MESSAGE, Rejection, Session};
+use faro_proto::responder::Flight;
 use faro_proto::{DiskId, RequestId};
 use inbox::Inbox;
 use mio::net::TcpStream;
@@ -236,6 +238,11 @@ impl Link {
     /// The bytes of frames that have half come or not yet left, which no budget covers.
     pub fn frame_bytes(&self) -> usize {
         self.inbox.unread() + self.outbox.frame_bytes
+    }
+
+    /// Where its unacknowledged bytes are.
+    pub fn flight(&self) -> io::Result<Flight> {
+        flight::of(self.socket.as_fd())
     }
 
     /// How many chunks have left since the last call.
