@@ -176,7 +176,7 @@ impl Reactor {
             pipe.sending.use_socket();
             pipe.grant = None;
             let what = format!("sending messages to {} by socket", peer.address);
-            self.shared.downgraded(log::Level::Warn, &what, &cause);
+            self.shared.downgraded(log::Level::Warn, &what, cause);
             self.links.send(id, &SenderFrame::Reroute { fabric: false });
         }
         Ok(())
