@@ -32,6 +32,8 @@ use crate::reactor::Command;
 
 /// How often a waiting fetch looks for free slots, ended pauses and a stopped engine.
 const LOOK_AGAIN: Duration = Duration::from_millis(10);
+/// How much work a caller may do before it is judged by the share of its time that it waits.
+const GRACE: Duration = Duration::from_micros(200);
 
 /// Consecutive pieces of one chunk.
 pub(crate) struct Run {
@@ -59,6 +61,7 @@ pub(crate) struct Fetch {
     /// What came from the others meanwhile.
     deferred: VecDeque<Arrival>,
     ready: VecDeque<Run>,
+    first_pulled: Option<Instant>,
     waiting_since: Option<Instant>,
     pub(crate) progress: Progress,
     pub(crate) handed_back: Vec<HandedBack>,
@@ -94,6 +97,7 @@ impl Fetch {
             streaming: None,
             deferred: VecDeque::new(),
             ready: VecDeque::new(),
+            first_pulled: None,
             waiting_since: None,
             progress: Progress::default(),
             handed_back: Vec::new(),
@@ -110,6 +114,7 @@ impl Fetch {
                 return Ok(Step::Ready(run));
             }
             let now = Instant::now();
+            let age = now - *self.first_pulled.get_or_insert(now);
             self.top_up(now);
             let unfinished =
                 self.local.last().into_iter().chain(&self.active).chain(&self.unopened);
@@ -129,7 +134,7 @@ impl Fetch {
             if now >= deadline {
                 return Ok(Step::Pending);
             }
-            let arrival = self.await_arrival(deadline.min(now + pause));
+            let arrival = self.await_arrival(age, deadline.min(now + pause));
             let woken = Instant::now();
             self.progress.waited += woken - now;
             if let Some(arrival) = arrival {
@@ -138,11 +143,13 @@ impl Fetch {
         }
     }
 
-    fn await_arrival(&self, until: Instant) -> Option<Arrival> {
+    fn await_arrival(&self, age: Duration, until: Instant) -> Option<Arrival> {
         let (shared, mut arrival) = (&self.shared, None);
         // What a worker reads from a local disk would not wake a thread that sleeps in the reactor.
         let awaits_disk = self.local.last().is_some_and(|&local| self.streams[local].credits() > 0);
-        let steer_until = if awaits_disk { Instant::now() } else { until };
+        // A caller that works more than it waits is better off with chunks received meanwhile.
+        let is_busy = age > 2 * self.progress.waited + GRACE;
+        let steer_until = if awaits_disk || is_busy { Instant::now() } else { until };
         let sleep = || arrival = self.arrivals.recv_deadline(until).ok();
         shared.helm.wait(shared, steer_until, || !self.arrivals.is_empty(), sleep);
         arrival.or_else(|| self.arrivals.try_recv().ok())
