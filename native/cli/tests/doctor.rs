@@ -46,17 +46,22 @@ fn a_problem_comes_with_its_fix_and_fails_the_command() {
     assert_eq!(doctor("", "--transport pigeon").0, 2);
 }
 
-/// Has two doctors with these arguments name each other, and returns the report of one.
-fn fetch_by_fabric(arguments: &str) -> String {
+/// Has two doctors with these arguments name each other.
+fn pair(first: &str, second: &str) -> [(i32, String); 2] {
     let free = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
     let [a, b] = free.map(|listener| listener.local_addr().unwrap().port());
-    let run = |own, other| {
+    let run = |arguments, own, other| {
         doctor("", &format!("{arguments} --json --port {own} --peer 127.0.0.1:{other}"))
     };
-    let both = thread::scope(|scope| {
-        let other = scope.spawn(|| run(b, a));
-        [run(a, b), other.join().unwrap()]
-    });
+    thread::scope(|scope| {
+        let other = scope.spawn(|| run(second, b, a));
+        [run(first, a, b), other.join().unwrap()]
+    })
+}
+
+/// Returns the report of one of two such doctors.
+fn fetch_by_fabric(arguments: &str) -> String {
+    let both = pair(arguments, arguments);
     for (status, json) in &both {
         let found = finding(json, "transfer")["found"].to_string();
         assert!(*status == 0 && found.contains("MB/s") && found.contains("by fabric"), "{json}");
@@ -70,12 +75,29 @@ fn two_doctors_fetch_from_each_other_by_the_transport_that_they_report() {
 }
 
 #[test]
-fn a_peer_that_is_this_process_is_a_failed_transfer() {
-    let (status, json) = doctor("", "--json --peer 127.0.0.1");
-    assert_eq!(
-        (status, &finding(&json, "transfer")["found"]),
-        (1, &"127.0.0.1:7348 is this process".into())
-    );
+fn a_transfer_that_cannot_begin_comes_with_the_fix_for_its_cause() {
+    let held = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    let [own, other] = held.each_ref().map(|listener| listener.local_addr().unwrap().port());
+    let taken = format!("127.0.0.1:{other} --port {own}");
+    for (peer, found, fix) in [
+        ("127.0.0.1", "127.0.0.1:7348 is this process", "give --peer"),
+        ("127.0.0.1:0", "no peer can be at 127.0.0.1:0", "give --peer"),
+        ("0.0.0.0", "no peer can be at 0.0.0.0:7348", "give --peer"),
+        (&taken, "cannot listen on 127.0.0.1", "a free --port"),
+    ] {
+        let (status, json) = doctor("", &format!("--transport socket --json --peer {peer}"));
+        let transfer = finding(&json, "transfer");
+        assert!(status == 1 && transfer["found"].to_string().contains(found), "{json}");
+        assert!(transfer["problem"].to_string().contains(fix), "{json}");
+    }
+}
+
+#[test]
+fn when_only_one_host_has_the_fabric_both_say_so_and_neither_blames_the_firewall() {
+    for (status, json) in pair("--provider tcp", "--transport socket") {
+        let fix = finding(&json, "transfer")["problem"].to_string();
+        assert!(status == 1 && fix.contains("the same transport"), "{json}");
+    }
 }
 
 /// One test, because it leaves the guest's only device broken.

@@ -20,6 +20,7 @@ use anyhow::Result;
 use clap::{Args, Subcommand, value_parser};
 use faro_collective::Options;
 use faro_engine::Config;
+pub use roster::Absent;
 use roster::Roster;
 use serde::Serialize;
 use team::Team;

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{env, thread};
+use std::{env, fmt, thread};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
@@ -17,6 +17,21 @@ use super::peers::Peers;
 
 /// How long a process waits for the operator to start the others.
 const START_UP: Duration = Duration::from_secs(300);
+/// How often it looks for them meanwhile.
+const POLL: Duration = Duration::from_millis(100);
+
+/// A listed process that never listened.
+#[derive(Debug)]
+pub struct Absent {
+    rank: usize,
+    address: SocketAddr,
+}
+
+impl fmt::Display for Absent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "rank {} did not start at {}", self.rank, self.address)
+    }
+}
 
 #[derive(Args)]
 #[group(skip)]
@@ -94,9 +109,8 @@ impl Roster {
         match &mut self.role {
             Role::Listed(peers) => {
                 let deadline = Instant::now() + START_UP;
-                for (rank, address) in peers.addresses.iter().enumerate() {
-                    await_listener(address, deadline)
-                        .with_context(|| format!("rank {rank} did not start at {address}"))?;
+                for (rank, &address) in peers.addresses.iter().enumerate() {
+                    await_listener(&address, deadline).context(Absent { rank, address })?;
                 }
                 Ok(peers.addresses.clone())
             }
@@ -107,6 +121,14 @@ impl Roster {
                 Ok(all)
             }
             Role::Follower => write(io::stdout(), &own).and_then(|()| read(io::stdin().lock())),
+        }
+    }
+
+    /// Gives those that are still looking for this process the time to find it. If it failed and
+    /// left between two of their looks, they would wait for it to start.
+    pub fn linger(&self) {
+        if self.peers().is_some() {
+            thread::sleep(20 * POLL);
         }
     }
 }
@@ -123,7 +145,7 @@ fn await_listener(address: &SocketAddr, deadline: Instant) -> io::Result<()> {
                 log::info!("waiting for {address}: {error}");
                 told = true;
             }
-            Err(_) => thread::sleep(Duration::from_millis(100)),
+            Err(_) => thread::sleep(POLL),
         }
     }
 }

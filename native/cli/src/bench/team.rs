@@ -67,7 +67,7 @@ impl Team {
             addresses.map(|address| Peer { address, incarnation: None }).collect();
         let group = collectives.join(0, members.clone(), roster.rank, options)?;
         let team = Self { group, members, application, engine, encrypt, roster };
-        let all = team.share(&settings)?;
+        let all = team.share(&settings).inspect_err(|_| team.roster.linger())?;
         if let Some(rank) = all.iter().position(|theirs| *theirs != all[0]) {
             // The others are to learn this too, and not merely that this process has gone.
             team.run(|_| Ok(()))?;
