@@ -7,19 +7,33 @@ import org.apache.spark.shuffle.faro.monitor.Page.{cell, duration, sortedBy, tab
 /**
  * A bar for each of the slowest peers. Its length is the median of what the peer's readers have
  * seen, so that one slow reader does not make every peer look slow.
+ *
+ * Executors that have left can outnumber those that run, and their figures stand still. So as
+ * readers they speak only of peers that no running one has seen, and as peers they take no row from
+ * a running one.
  */
-private final class LatencyChart(seen: Seq[Latency], describe: String => Seq[Node]) {
+private final class LatencyChart(
+    readers: Seq[Account],
+    isRunning: String => Boolean,
+    describe: String => Seq[Node]) {
   import LatencyChart._
 
-  private val peers = seen.groupBy(_.peer).values.toSeq.map(new Peer(_))
+  private def byPeer(accounts: Seq[Account]) = accounts.flatMap(_.report.latencies).groupBy(_.peer)
+
+  private val current = byPeer(readers.filterNot(_.hasLeft))
+  private val peers = byPeer(readers).toSeq.map { case (peer, seen) =>
+    new Peer(seen, current.getOrElse(peer, Nil))
+  }
   private val usual = median(peers.flatMap(_.typical)).getOrElse(0L).max(1L)
   private val longest = (usual +: peers.flatMap(_.typical)).max
 
   def html: Seq[Node] =
     if (peers.isEmpty) <p>Nothing has been fetched from a peer.</p>
     else {
-      val slowest = peers.sortBy(it => (-it.rank, it.executor)).take(PeersShown)
-      val which = if (peers.size > PeersShown) s" These are the $PeersShown slowest." else ""
+      val (running, gone) =
+        peers.sortBy(it => (-it.rank, it.executor)).partition(it => isRunning(it.executor))
+      val slowest = (running.take(PeersShown) ++ gone.take(GoneShown)).sortBy(-_.rank)
+      val which = if (peers.size > slowest.size) " Only the slowest are shown." else ""
       <p>From asking a peer to its first chunk. The line marks the median peer.{which}</p> ++
         table("latency", Columns, slowest)(cells)
     }
@@ -53,15 +67,19 @@ private final class LatencyChart(seen: Seq[Latency], describe: String => Seq[Nod
 private object LatencyChart {
   private val Columns = Seq("Peer", "Address", "Recent", "Worst", "Fetches", "Failures")
   private val PeersShown = 16
+  private val GoneShown = 8
   private val Width = 300L
 
   /** The margin keeps the jitter of a fast network from being called slow. */
   private val SlowFactor = 3
   private val SlowMarginMicros = 2000
 
-  private final class Peer(val seen: Seq[Latency]) {
+  private final class Peer(val seen: Seq[Latency], current: Seq[Latency]) {
     val executor: String = seen.head.peer
-    val typical: Option[Long] = median(seen.filter(_.answers > 0).map(_.recentMicros))
+    val typical: Option[Long] =
+      Seq(current, seen)
+        .flatMap(it => median(it.filter(_.answers > 0).map(_.recentMicros)))
+        .headOption
     val rank: Long = typical.getOrElse(Long.MaxValue)
   }
 

@@ -29,7 +29,7 @@ private final class Page(accounts: Seq[Account], silent: Set[String]) {
     <div>
       <p id="faro-summary">{Counters.summary(totals)}</p>
       <h4>Fetch latency by peer</h4>
-      {new LatencyChart(shown.flatMap(_.report.latencies), describe).html}
+      {new LatencyChart(shown, byId.get(_).exists(!_.hasLeft), describe).html}
       <h4>Fallbacks</h4>
       {fallbacks(shown)}
       <h4>Executors</h4>

@@ -54,6 +54,20 @@ class MonitorSuite extends AnyFunSuite {
     assert(page.toString.length < 1000000)
   }
 
+  test("executors that have left neither outvote the running readers nor crowd out a slow peer") {
+    def account(id: Int, latencies: Seq[Latency]) =
+      Account(s"$id", Report.Empty.copy(latencies = latencies.toList), hasLeft = id >= 4)
+    val dead = (4 until 100).map(id => Latency(s"$id", "10.0.0.2:1", 0, 3, 0, 0))
+    val accounts = (0 until 100).map { id =>
+      val peers = (0 until 4).filter(_ != id)
+      if (id >= 4) account(id, peers.map(seen(_, 500)))
+      else account(id, dead ++ peers.map(peer => seen(peer, if (peer == 2) 40000L else 500L)))
+    }
+    val peers = rows(parsed(new Page(accounts, Set.empty).overview(Map.empty)), "latency")
+    val slow = peers.map(_.text).filter(_.contains("80 times the median"))
+    assert(peers.size == 4 + 8 && slow.map(_.take(4)) == Seq("2 on"))
+  }
+
   test("a peer that has never answered comes before the slowest") {
     val dead = Latency("dead", "10.0.0.2:1", 0, 3, 0, 0)
     val page = overview(Seq(Report.Empty.copy(latencies = List(seen("late", 9000000), dead))))
