@@ -28,6 +28,18 @@ class DoctorSuite extends AnyFunSuite {
     assert(report.at("/shuffle/fabric.bytes").asLong > 0 && report.at("/healthy").asBoolean, report)
   }
 
+  test("healthy executors that cannot use the fabric between them fail the job", Slow) {
+    // The second option overrides the first on executor 0 alone.
+    val options = QuickJvm ++ Seq("-Dtransport0=fabric", "-Dtransport{{EXECUTOR_ID}}=socket")
+    val mixed = Executors ++ over("$" + "{system:transport0}") ++ Lenient ++ Map(
+      "spark.driver.extraJavaOptions" -> "-Dtransport0=fabric",
+      "spark.executor.extraJavaOptions" -> options.mkString(" "))
+    val outcome = doctor(Cluster, mixed)
+    assert(outcome.status != 0 && outcome.mentions("PROBLEM") == 1, outcome)
+    assert(outcome("PROBLEM").startsWith("Sockets stood in for the fabric"), outcome)
+    assert(outcome.lines.exists(_.matches("  fetching from .* is set to use sockets")), outcome)
+  }
+
   test("an executor's problem is printed with its fix, and fails the job") {
     val absent = Map("transport" -> "fabric", "provider" -> "efa")
     val outcome = doctor("local", absent.map { case (key, it) => s"spark.shuffle.faro.$key" -> it })

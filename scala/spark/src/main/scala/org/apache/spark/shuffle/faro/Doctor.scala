@@ -13,13 +13,23 @@ import org.apache.spark.shuffle.faro.monitor.Counters
 /** A Spark job that runs `faro doctor` inside every executor, after a shuffle among them all. */
 object Doctor {
   private val Json = new ObjectMapper
+  private val ReasonsShown = 5
+
+  /** The counters that mean trouble although the shuffle's answer is right. */
+  private val StepsDown = Seq(
+    "reader.stock" -> "Spark's own reader had to run.",
+    "stock.blocks" -> ("Spark's own fetcher had to run: check that the executors can reach each " +
+      s"other's Faro port, and ${FaroConf.Interface.key}."),
+    "downgrades" -> "Sockets stood in for the fabric: try `faro doctor --peer` between two hosts."
+  )
 
   private final case class Visit(
       executor: String,
       host: String,
       healthy: Boolean,
       text: String,
-      json: String)
+      json: String,
+      fallbacks: List[String])
 
   /** @param bytes what each path moved in the shuffle, with which there may be a `problem` */
   private final class Findings(
@@ -75,19 +85,22 @@ object Doctor {
     val failure = Try(shuffle(onEach)).failed.toOption.map(_.getMessage)
     val totals = FaroStatus.totals()
     val bytes = Counters.Paths.map(path => path -> totals.get(s"$path.bytes").longValue)
-    val fellBack = totals.get("stock.blocks") + totals.get("reader.stock") > 0
-    val problem =
-      failure.orElse(if (fellBack) Some("Spark's own fetcher or reader had to run") else None)
-    new Findings(onEach.map(visit).collect().toSeq, bytes, problem)
+    val visits = onEach.map(visit).collect().toSeq
+    val stepsDown = StepsDown.collect {
+      case (counter, what) if totals.getOrDefault(counter, 0L) > 0 => what
+    }
+    val reasons = visits.flatMap(_.fallbacks).distinct.take(ReasonsShown)
+    val fallback = if (stepsDown.isEmpty) None else Some((stepsDown ++ reasons).mkString("\n  "))
+    new Findings(visits, bytes, failure.orElse(fallback))
   }
 
-  /** Every map has a block for every reducer. */
+  /** Every executor reads a block from every other. */
   private def shuffle(onEach: RDD[String]): Unit = {
     val count = onEach.getNumPartitions
     val senders = onEach
       .flatMap(sender => (0 until count).map(_ -> sender))
       .groupByKey(new HashPartitioner(count))
-      .map(_._2.toSet.size)
+      .zipPartitions(onEach)((groups, _) => groups.map(_._2.toSet.size))
     if (senders.collect().toSeq != Seq.fill(count)(count)) {
       throw new SparkException("the shuffle's answer is wrong")
     }
@@ -98,11 +111,13 @@ object Doctor {
     val host = env.blockManager.blockManagerId.host
     def failed(error: Throwable) = {
       val json = Json.createObjectNode().put("healthy", false).put("reason", error.getMessage)
-      Visit(executor, host, healthy = false, s"PROBLEM: ${error.getMessage}", json.toString)
+      Visit(executor, host, healthy = false, s"PROBLEM: ${error.getMessage}", json.toString, Nil)
     }
     Try {
       if (env.executorId != executor) throw new SparkException("it has gone, or takes no tasks")
-      FaroExecutor(env).requireNode().engine.examine()
-    }.fold(failed, it => Visit(executor, host, it.healthy, it.text, it.json))
+      val faro = FaroExecutor(env)
+      val found = faro.requireNode().engine.examine()
+      Visit(executor, host, found.healthy, found.text, found.json, faro.fallbackReasons)
+    }.fold(failed, identity)
   }
 }

@@ -72,6 +72,9 @@ private[faro] final class FaroExecutor private (val env: SparkEnv) extends Loggi
   /** Only shows `what` in the UI. */
   def noteFallback(what: String): Unit = reporter.noteFallback(what)
 
+  /** The latest, with those for leaving the fabric. */
+  def fallbackReasons: List[String] = reporter.fallbackReasons
+
   def count(name: String, amount: Long): Unit = reporter.count(name, amount)
 
   def forget(shuffleId: Int): Unit = running.foreach(_.engine.forget(shuffleId))

@@ -31,6 +31,8 @@ private[faro] final class Reporter(env: SparkEnv, engine: () => Option[Engine]) 
 
   def counters: Map[String, Long] = report().counters
 
+  def fallbackReasons: List[String] = report().fallbacks.keys.toList
+
   /** The driver's own figures reach the sinks in the monitor's totals. */
   def start(): Unit = if (env.executorId != SparkContext.DRIVER_IDENTIFIER) {
     source.include(Counters.total(Seq(counters)).keys)
