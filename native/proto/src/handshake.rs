@@ -157,7 +157,7 @@ fn read_terms(noise: &mut snow::HandshakeState, message: &[u8]) -> Result<Terms,
 
 /// The same for an unknown application as for a wrong secret, so that names cannot be guessed.
 fn unauthenticated() -> Rejection {
-    Rejection("authentication failed: the two sides do not share this application's secret".into())
+    Rejection("authentication failed: the two sides have different secrets".into())
 }
 
 /// A client that has sent its hello.
