@@ -304,7 +304,7 @@ impl Reactor {
             // Longer than the client's, so that it is the client that closes an idle link.
             (_, true) => 2 * config.timeout + 2 * TICK,
         };
-        let failure = Failure::Link(format!("no connection within {:?}", config.connect_timeout));
+        let failure = Failure::NoConnection(config.connect_timeout);
         for id in self.links.matching(|entry| now - entry.heard >= patience(entry)) {
             self.close(id, &failure);
         }

@@ -121,7 +121,7 @@ fn a_block_that_has_begun_to_be_delivered_is_never_handed_back() {
 }
 
 #[test]
-fn a_listener_that_never_answers_meets_the_connection_deadline() {
+fn a_listener_that_never_answers_meets_the_connection_deadline_once() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let client = Node::configured(Config {
         connect_timeout: Duration::from_millis(200),
@@ -131,6 +131,7 @@ fn a_listener_that_never_answers_meets_the_connection_deadline() {
     let peer = Peer { address: silent.local_addr().unwrap(), incarnation: None };
     let error = Wanted::from(&Files::uniform(0, 1, 1, 1), Some(peer)).fetch(&client).unwrap_err();
     assert!(error.cause.contains("no connection within 200ms"), "{error}");
+    assert_eq!(client.count("requests"), 1);
 }
 
 #[test]

@@ -35,6 +35,9 @@ pub enum Failure {
     /// The peer would not open a link, and would not if asked again.
     #[error("{0}")]
     Rejected(String),
+    /// The link did not open in this time.
+    #[error("no connection within {0:?}")]
+    NoConnection(Duration),
     /// Nothing came for this long.
     #[error("no answer for {0:?} (spark.shuffle.io.connectionTimeout)")]
     TimedOut(Duration),
