@@ -53,7 +53,8 @@ test-full: test-binaries
 
 test-slow: test-binaries
 	FARO_SPARK=4.3 sbt/sbt 'testOnly -- -n Slow'
-	FARO_SPARK=3.5 sbt/sbt 'integration/testOnly *YarnSuite -- -l Slow'
+	FARO_SPARK=3.5 sbt/sbt 'integration/testOnly *YarnSuite *MapReduceJobSuite -- -l Slow' \
+	  'integration/testOnly *MapReducePluginSuite'
 	integration-tests/fabrics --slow $(cargo_profile)
 
 test-sql: test-binaries

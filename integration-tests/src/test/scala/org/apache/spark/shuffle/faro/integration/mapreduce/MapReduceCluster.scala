@@ -18,12 +18,16 @@ final class MapReduceCluster(nodeSettings: Settings = Map.empty) extends Closeab
     new YarnCluster(template("yarn-site-mapreduce.xml") - "faro.home" ++ nodeSettings, Hadoop)
 
   yarn.install("jars/faro-mapreduce.jar", Jar)
-  tryWithResource(Files.newOutputStream(yarn.conf.resolve("mapred-site.xml"))) { file =>
+  configure(
+    "mapred-site.xml",
+    template("mapred-site.xml") ++
+      Map("faro.mapreduce.jar" -> Jar, "mapreduce.cluster.local.dir" -> s"${temporary()}"))
+
+  /** Writes one of Hadoop's configuration files. */
+  def configure(name: String, settings: Settings): Unit = {
     val site = new Configuration(false)
-    val places =
-      Map("faro.mapreduce.jar" -> Jar, "mapreduce.cluster.local.dir" -> s"${temporary()}")
-    (template("mapred-site.xml") ++ places).foreach { case (key, value) => site.set(key, value) }
-    site.writeXml(file)
+    settings.foreach { case (key, value) => site.set(key, value) }
+    tryWithResource(Files.newOutputStream(yarn.conf.resolve(name)))(site.writeXml)
   }
 
   /** Starts one of the programs in `integration-tests/mapreduce`. */

@@ -3,6 +3,7 @@ package org.apache.spark.shuffle.faro.integration.mapreduce
 import java.nio.file.{Files, FileSystems, Path, Paths}
 import java.util.zip.{ZipEntry, ZipInputStream}
 
+import org.apache.hadoop.util.VersionInfo
 import org.scalatest.BeforeAndAfterAll
 import org.scalatest.funsuite.AnyFunSuite
 
@@ -88,10 +89,9 @@ class MapReducePluginSuite extends AnyFunSuite with BeforeAndAfterAll {
   }
 
   test("compressed and encrypted segments are merged in memory and on disk") {
-    for (kind <- Seq(
-        Map.empty[String, String],
-        codec("Snappy"),
-        codec("Gzip") ++ EncryptedSpills)) {
+    // Hadoop 3.3 cannot write Gzip map outputs without its native library.
+    val deflate = codec(if (VersionInfo.getVersion.startsWith("3.3.")) "Default" else "Gzip")
+    for (kind <- Seq(Map.empty[String, String], codec("Snappy"), deflate ++ EncryptedSpills)) {
       val answer = new Job(16, "0,90000,90000,400000", kind ++ LittleMemory, reducers = 1).reduce()
       assertMovedBy(answer, "FARO_SOCKET")
       assert(answer("MERGED_MAP_OUTPUTS").toInt > 0)
@@ -211,9 +211,11 @@ class MapReducePluginSuite extends AnyFunSuite with BeforeAndAfterAll {
     val keytool = Seq(s"${sys.props("java.home")}/bin/keytool", "-genkeypair", "-keyalg", "EC") ++
       Seq("-dname", "CN=localhost", "-keystore", s"$store", "-storepass", "password")
     assert(launch(keytool).status == 0)
-    val ssl = Map("mapreduce.shuffle.ssl.enabled" -> "true") ++
-      Seq("server.keystore", "client.truststore").flatMap(it =>
-        Seq(s"ssl.$it.location" -> s"$store", s"ssl.$it.password" -> "password"))
+    for ((side, kind) <- Seq("server" -> "keystore", "client" -> "truststore")) {
+      val keys = Map("location" -> s"$store", "password" -> "password")
+      cluster.configure(s"ssl-$side.xml", keys.map(it => s"ssl.$side.$kind.${it._1}" -> it._2))
+    }
+    val ssl = Map("mapreduce.shuffle.ssl.enabled" -> "true")
     def assertEncrypted(answer: Settings) = {
       assertMovedBy(answer, "FARO_SOCKET", "FARO_ENCRYPTED")
       assert(answer("FARO_ENCRYPTED_BYTES") == answer("FARO_SOCKET_BYTES"))
