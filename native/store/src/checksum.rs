@@ -2,7 +2,7 @@
 
 use crc_fast::{CrcAlgorithm, Digest};
 use faro_proto::ChecksumAlgorithm;
-use simd_adler32::Adler32;
+use libdeflater::Adler32;
 
 /// A running checksum, equal to that of the `java.util.zip` class of the same name.
 ///
@@ -13,7 +13,7 @@ pub struct Checksum(State);
 #[derive(Clone)]
 #[allow(clippy::large_enum_variant, reason = "a box would cost an allocation for each block")]
 enum State {
-    Adler(Adler32),
+    Adler(u32),
     Crc(Digest),
 }
 
@@ -22,7 +22,7 @@ impl Checksum {
     #[inline]
     pub fn new(algorithm: ChecksumAlgorithm) -> Self {
         Self(match algorithm {
-            ChecksumAlgorithm::Adler32 => State::Adler(Adler32::new()),
+            ChecksumAlgorithm::Adler32 => State::Adler(Adler32::new().sum()),
             ChecksumAlgorithm::Crc32 => State::Crc(Digest::new(CrcAlgorithm::Crc32IsoHdlc)),
             ChecksumAlgorithm::Crc32c => State::Crc(Digest::new(CrcAlgorithm::Crc32Iscsi)),
         })
@@ -32,7 +32,11 @@ impl Checksum {
     #[inline]
     pub fn update(&mut self, bytes: &[u8]) {
         match &mut self.0 {
-            State::Adler(adler) => adler.write(bytes),
+            State::Adler(sum) => {
+                let mut adler = Adler32::with_initial(*sum);
+                adler.update(bytes);
+                *sum = adler.sum();
+            }
             State::Crc(crc) => crc.update(bytes),
         }
     }
@@ -41,7 +45,7 @@ impl Checksum {
     #[inline]
     pub fn value(&self) -> u32 {
         match &self.0 {
-            State::Adler(adler) => adler.finish(),
+            State::Adler(sum) => *sum,
             State::Crc(crc) => crc.finalize() as u32,
         }
     }
@@ -62,6 +66,19 @@ mod tests {
         let values = ChecksumAlgorithm::ALL.map(|algorithm| of(algorithm, &[b"123456789"]));
         assert_eq!(values, [0x091e_01de, 0xcbf4_3926, 0xe306_9283]);
         assert_eq!(ChecksumAlgorithm::ALL.map(|algorithm| of(algorithm, &[])), [1, 0, 0]);
+    }
+
+    #[test]
+    fn adler_follows_its_definition_where_vector_sums_are_nearest_to_overflowing() {
+        let bytes = vec![0xff; 300_000];
+        for (start, length) in [(0, 63), (1, 5552), (3, 5553), (17, 65_537), (63, 262_144)] {
+            let bytes = &bytes[start..][..length];
+            let (low, high) = bytes.iter().fold((1, 0), |(low, high), &byte| {
+                let low = (low + u32::from(byte)) % 65_521;
+                (low, (high + low) % 65_521)
+            });
+            assert_eq!(of(ChecksumAlgorithm::Adler32, &[bytes]), high << 16 | low);
+        }
     }
 
     #[test]
