@@ -33,7 +33,8 @@ use crate::reactor::Command;
 /// How often a waiting fetch looks for free slots, ended pauses and a stopped engine.
 const LOOK_AGAIN: Duration = Duration::from_millis(10);
 /// How much work a caller may do before it is judged by the share of its time that it waits.
-const GRACE: Duration = Duration::from_micros(200);
+/// Its first chunks may have landed before it looks, and reading those must not count as being busy.
+const GRACE: Duration = Duration::from_millis(4);
 
 /// Consecutive pieces of one chunk.
 pub(crate) struct Run {
