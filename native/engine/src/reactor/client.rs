@@ -10,7 +10,7 @@ use faro_transport::Granted;
 use faro_transport::link::{Link, LinkError, Received};
 
 use super::Reactor;
-use super::links::{Entry, Role};
+use super::links::Role;
 use crate::fetch::{Landed, Reply};
 use crate::{Application, Peer, Transport};
 
@@ -113,11 +113,10 @@ impl Reactor {
             }
             Action::Close(id, failure) => self.close(id, &failure),
             Action::Downgraded { link, cause, first } => {
-                if let Some(Entry { address, .. }) = self.links.get(link) {
-                    let level = if first { log::Level::Warn } else { log::Level::Debug };
-                    let what = format!("fetching from {address} by socket");
-                    self.shared.downgraded(level, &what, &cause);
-                }
+                let level = if first { log::Level::Warn } else { log::Level::Debug };
+                let peer =
+                    self.links.get(link).map_or("a peer".into(), |it| it.address.to_string());
+                self.shared.downgraded(level, &format!("fetching from {peer} by socket"), &cause);
             }
         }
     }
