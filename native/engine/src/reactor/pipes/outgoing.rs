@@ -71,14 +71,11 @@ impl Reactor {
             if !self.links.get(id).is_some_and(|entry| entry.trusted) {
                 continue;
             }
-            let mut send = |frame: SenderFrame| {
-                self.links.send(id, &frame);
-            };
             while let Some(frame) = pipe.sending.next_frame() {
-                send(frame);
+                self.links.send(id, &frame);
             }
             if mem::take(&mut pipe.ping_is_due) {
-                send(SenderFrame::Ping(pipe.sending.queued()));
+                self.links.send(id, &SenderFrame::Ping(pipe.sending.queued()));
             }
             let pool = &self.shared.outbound;
             while pipe.sending.can_pack()
