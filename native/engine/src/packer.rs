@@ -1,14 +1,14 @@
 //! Filling one chunk with blocks from map outputs, for a peer or for a local reader.
 //!
-//! Packing starts on the caller's thread and goes as far as memory allows. From there it moves to
-//! the queue of each disk that it needs in turn.
+//! Packing starts on the caller's thread and goes as far as memory and the caller's time allow.
+//! From there it moves to the workers, and to the queue of each disk that it needs in turn.
 
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
 use faro_memory::Slot;
-use faro_proto::chunk::{Builder, Heading};
+use faro_proto::chunk::{Builder, Heading, Mark};
 use faro_proto::cipher::ChunkCipher;
 use faro_proto::frame::Refusal;
 use faro_proto::{ApplicationId, Cursor, MapSet, Query, segment};
@@ -23,6 +23,10 @@ const SENDFILE_FROM: usize = 64 << 10;
 const UNSPLIT_UP_TO: u64 = 32 << 10;
 /// Bounds the time that one chunk of empty blocks keeps the reactor.
 const MAX_LOOKUPS: usize = 4096;
+/// Copying this much costs about as much as handing a chunk to a worker and back.
+const WORTH_A_WORKER: usize = 32 << 10;
+/// What a read costs apart from its bytes, as so many more of them.
+const READ_COST: usize = 2 << 10;
 
 /// What becomes of a chunk.
 #[derive(Clone)]
@@ -47,6 +51,15 @@ pub(crate) type Outcome = Result<Packed, Refusal>;
 /// A chunk that needs a worker.
 pub(crate) struct Unfinished(Box<Packer>, MayWait);
 
+/// Why a map's blocks were not added.
+#[derive(Debug, thiserror::Error)]
+enum Halt {
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    #[error("this thread has copied all that it may")]
+    Spent,
+}
+
 pub(crate) struct Packer {
     outputs: Arc<dyn MapOutputs>,
     map_set: Arc<MapSet>,
@@ -55,6 +68,8 @@ pub(crate) struct Packer {
     slot: Slot,
     builder: Builder,
     holes: Vec<Hole>,
+    /// How much more the thread that has it may copy.
+    allowance: usize,
 }
 
 impl Packer {
@@ -66,7 +81,14 @@ impl Packer {
         slot: Slot,
     ) -> Box<Self> {
         let (map_set, query, builder) = (Arc::clone(map_set), query.clone(), Builder::new(heading));
-        Box::new(Self { outputs, map_set, query, finish, slot, builder, holes: Vec::new() })
+        let (holes, allowance) = (Vec::new(), usize::MAX);
+        Box::new(Self { outputs, map_set, query, finish, slot, builder, holes, allowance })
+    }
+
+    /// Like [`Packer::pack_inline`], but leaves a chunk that takes much copying to a worker.
+    pub(crate) fn pack_briefly(mut self: Box<Self>) -> Result<Outcome, Unfinished> {
+        self.allowance = WORTH_A_WORKER;
+        self.pack_inline()
     }
 
     /// Packs the chunk here and now, if that needs neither a disk nor a cipher.
@@ -95,15 +117,17 @@ impl Packer {
             match panic::catch_unwind(AssertUnwindSafe(|| self.add(&wanted, wait, &mut extents))) {
                 Ok(Ok(true)) => {}
                 Ok(Ok(false)) => break,
-                Ok(Err(ReadError::MustWait(disk))) => {
-                    self.builder.rewind(mark);
-                    return Err(Unfinished(self, Some(disk)));
+                Ok(Err(Halt::Spent)) => return Err(self.leave_at(mark, None)),
+                Ok(Err(Halt::Read(ReadError::MustWait(disk)))) => {
+                    return Err(self.leave_at(mark, Some(disk)));
                 }
                 // Spark's fetcher must not be left to try a forbidden file.
-                Ok(Err(lost @ (ReadError::Lost { .. } | ReadError::Forbidden { .. }))) => {
+                Ok(Err(Halt::Read(
+                    lost @ (ReadError::Lost { .. } | ReadError::Forbidden { .. }),
+                ))) => {
                     return Ok(Err(Refusal::Lost(index, lost.to_string())));
                 }
-                Ok(Err(error)) => return Ok(Err(Refusal::Failed(error.to_string()))),
+                Ok(Err(Halt::Read(error))) => return Ok(Err(Refusal::Failed(error.to_string()))),
                 Err(_) => return Ok(Err(Refusal::Failed(format!("a bug in reading map {map}")))),
             }
         }
@@ -115,13 +139,18 @@ impl Packer {
         Ok(Ok(Packed { slot: self.slot, length, holes: self.holes, next }))
     }
 
+    fn leave_at(mut self: Box<Self>, mark: Mark, disk: MayWait) -> Unfinished {
+        self.builder.rewind(mark);
+        Unfinished(self, disk)
+    }
+
     /// Adds one map's next blocks with a single read. Returns whether there is room for more.
     fn add(
         &mut self,
         wanted: &Wanted,
         wait: MayWait,
         extents: &mut Vec<Extent>,
-    ) -> Result<bool, ReadError> {
+    ) -> Result<bool, Halt> {
         extents.clear();
         self.outputs.extents(wanted, wait, extents)?;
         if let Some(extent @ &Extent { raw_length: Some(raw_length), .. }) = extents.first() {
@@ -161,7 +190,7 @@ impl Packer {
         wait: MayWait,
         extent: &Extent,
         raw_length: u64,
-    ) -> Result<bool, ReadError> {
+    ) -> Result<bool, Halt> {
         let heading = segment::heading(wanted.map, raw_length, extent.length);
         let (length, offset) = (heading.len() as u64 + extent.length, self.builder.cursor().offset);
         if length <= offset {
@@ -186,14 +215,15 @@ impl Packer {
         wanted: &Wanted,
         position: u64,
         wait: MayWait,
-    ) -> Result<(), ReadError> {
+    ) -> Result<(), Halt> {
         let data = self.outputs.data(wanted, wait)?;
         if matches!(self.finish, Finish::WithHoles) && bytes.len() >= SENDFILE_FROM {
             let file = data.lend(position..position + bytes.len() as u64, wait)?;
             self.holes.push(Hole { bytes, file, position, disk: data.disk() });
             return Ok(());
         }
-        data.read(position, &mut self.slot[bytes], wait)
+        self.allowance = self.allowance.checked_sub(bytes.len() + READ_COST).ok_or(Halt::Spent)?;
+        Ok(data.read(position, &mut self.slot[bytes], wait)?)
     }
 
     /// Whether the rest of a block, from `offset`, should start in this chunk.
@@ -221,7 +251,8 @@ impl Unfinished {
         owner: ApplicationId,
         done: impl FnOnce(Outcome) + Send + 'static,
     ) {
-        let Self(packer, disk) = self;
+        let Self(mut packer, disk) = self;
+        packer.allowance = usize::MAX;
         if workers.is_full(disk, Some(owner)) {
             drop(packer);
             return done(Err(Refusal::Busy));

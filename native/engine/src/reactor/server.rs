@@ -218,9 +218,12 @@ impl Reactor {
             (None, Path::Socket) => Finish::WithHoles,
             (None, Path::Fabric) => Finish::Plain,
         };
+        // A worker is worth waking only if the reactor has other chunks to pack meanwhile.
+        let wants_help = self.responder.has_work() && self.shared.workers.has_idle();
         let packing = application.outputs(&order.map_set.executor).map(|outputs| {
-            Packer::new(outputs, (&order.map_set, &order.query), order.heading, finish, slot)
-                .pack_inline()
+            let packer =
+                Packer::new(outputs, (&order.map_set, &order.query), order.heading, finish, slot);
+            if wants_help { packer.pack_briefly() } else { packer.pack_inline() }
         });
         match packing.unwrap_or_else(|refusal| Ok(Err(refusal))) {
             Ok(outcome) => {

@@ -51,11 +51,15 @@ impl<J> Lane<J> {
         self.claims.iter_mut().for_each(|claim| claim.jobs.clear());
     }
 
+    /// How many jobs are waiting or running.
+    pub(super) fn len(&self) -> usize {
+        self.claims.iter().map(Claim::len).sum()
+    }
+
     /// Whether there are `limit` jobs, and `owner` has its even part of them.
     pub(super) fn is_full(&self, owner: Owner, limit: usize) -> bool {
         let own = self.claims.iter().find(|claim| claim.owner == owner).map_or(0, Claim::len);
-        self.claims.iter().map(Claim::len).sum::<usize>() >= limit
-            && own * self.claims.len() >= limit
+        self.len() >= limit && own * self.claims.len() >= limit
     }
 
     /// Which claim may start a job, if fewer than `threads` are running.

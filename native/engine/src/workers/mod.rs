@@ -88,6 +88,11 @@ impl Workers {
             && state.has_several_disks()
     }
 
+    /// Whether one more job would find a thread, however long the others take.
+    pub(crate) fn has_idle(&self) -> bool {
+        self.state.lock().lanes.iter().map(Lane::len).sum::<usize>() < self.threads - 1
+    }
+
     /// Queues a job that may wait on `disk` and on nothing else.
     pub(crate) fn submit(&self, disk: MayWait, owner: Owner, job: impl FnOnce() + Send + 'static) {
         let mut state = self.state.lock();

@@ -98,6 +98,11 @@ impl Caller {
     pub fn fetch(&mut self, set: &MapSet, request: Request) -> Result<Vec<u8>, Refusal> {
         self.send(ClientFrame::MapSet(set.clone()));
         self.send(ClientFrame::Request(request));
+        self.last_chunk()
+    }
+
+    /// The blocks' bytes in the next chunk, which must end its request.
+    pub fn last_chunk(&mut self) -> Result<Vec<u8>, Refusal> {
         let length = match self.receive() {
             ServerFrame::Chunk { length, .. } => length as usize,
             ServerFrame::Ended { refusal, .. } => return Err(refusal),

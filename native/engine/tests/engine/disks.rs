@@ -88,8 +88,8 @@ fn verifying_finds_damage_in_the_block_being_delivered_and_reads_no_further() {
 }
 
 /// Map outputs on a disk that answers only once the channel closes, or that panic.
-enum Faulty {
-    Hung(Receiver<()>),
+pub enum Faulty {
+    Hung(DiskId, Receiver<()>),
     Panicking,
 }
 
@@ -100,9 +100,9 @@ impl MapOutputs for Faulty {
         wait: MayWait,
         _: &mut Vec<Extent>,
     ) -> Result<(), ReadError> {
-        let Self::Hung(gate) = self else { panic!("a faulty callback") };
-        if wait != Some(DiskId(u64::MAX)) {
-            return Err(ReadError::MustWait(DiskId(u64::MAX)));
+        let Self::Hung(disk, gate) = self else { panic!("a faulty callback") };
+        if wait != Some(*disk) {
+            return Err(ReadError::MustWait(*disk));
         }
         let _ = gate.recv();
         Err(ReadError::Io { path: "hung".into(), source: std::io::ErrorKind::TimedOut.into() })
@@ -122,7 +122,8 @@ fn a_hung_disk_meets_its_deadline_and_stalls_no_other() {
     let (cure, gate) = crossbeam_channel::bounded(0);
     let peer = server.serve(&healthy);
     for node in [&client, &server] {
-        node.application.add_executor(&sick.executor, Arc::new(Faulty::Hung(gate.clone())));
+        let hung = Faulty::Hung(DiskId(u64::MAX), gate.clone());
+        node.application.add_executor(&sick.executor, Arc::new(hung));
     }
     let stuck = [peer; 30].into_iter().chain([None]).map(|peer| Wanted::from(&sick, peer));
     let stuck: Vec<_> = stuck.map(|wanted| (client.open(wanted.plan.clone()), wanted)).collect();

@@ -8,6 +8,7 @@ mod blocks;
 mod caller;
 mod capture;
 mod cluster;
+mod crowding;
 mod disks;
 mod limits;
 mod links;

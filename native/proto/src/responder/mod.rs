@@ -217,7 +217,10 @@ impl Responder {
                 state.scheduled = false;
                 continue;
             };
-            self.shares.enqueue(state.application, link);
+            state.scheduled = !state.queue.is_empty();
+            if state.scheduled {
+                self.shares.enqueue(state.application, link);
+            }
             let Some(serving) = state.requests.get(&id) else { continue };
             let Some(map_set) = serving.map_set.clone() else { continue };
             state.nonces += 1;
