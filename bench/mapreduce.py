@@ -40,8 +40,8 @@ NOTE = (
     "The copy phase runs from before a reducer's plugin is loaded until it has every segment, and"
     " is added up over reducers that run one after another. Each starts and stops an engine. In a"
     " real job each reducer is a fresh JVM, which must also unpack and load the library: those rows"
-    " time four reducers, against a warm handler. The whole sort runs on one NodeManager, and"
-    " is mostly the starting of containers."
+    " time up to ten reducers, against a warm handler. The whole sort runs on one NodeManager,"
+    " and is mostly the starting of containers."
 )
 
 

@@ -14,7 +14,7 @@ object MapReduceBench {
 
   /** The heap that Hadoop gives a reducer by default. */
   private val ReducerJvm = Seq("-Xmx820m")
-  private val FreshReducers = 4
+  private val FreshReducers = 10
 
   /** The merge is not timed, and is over sooner if it stays in memory. */
   private val NoFinalSpill = "mapreduce.reduce.input.buffer.percent" -> "1"
