@@ -68,7 +68,7 @@ pub struct Config {
     pub open_services: bool,
     /// The budget for native memory, in bytes.
     pub memory: usize,
-    /// How many threads may wait on disks or encrypt. Must be within [`Config::WORKERS`].
+    /// How many threads read files and encrypt. Must be within [`Config::WORKERS`].
     pub workers: usize,
     /// How long a link may take to open.
     pub connect_timeout: Duration,

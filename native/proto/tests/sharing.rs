@@ -53,6 +53,17 @@ fn a_latecomer_with_one_request_gets_about_half_of_the_bytes_also_in_short_chunk
     }
 }
 
+#[test]
+fn orders_overlap_only_within_their_links_limit_and_half_of_their_applications_slots() {
+    let overlapping = |links: u64, limit: usize| {
+        let mut server = Responder::sharing(1 << 20, CAPACITY);
+        (0..links).for_each(|link| open(&mut server, GREEDY, LinkId(link), 32));
+        let mut next = || server.next_order(limit).filter(|it| server.may_overlap(it, limit));
+        std::iter::from_fn(&mut next).count()
+    };
+    assert_eq!([overlapping(1, 8), overlapping(1, 1), overlapping(10, 8)], [7, 0, 16]);
+}
+
 /// What a socket takes before its chunks have to wait in their slots.
 const SOCKET_BUFFER: usize = 4 * CHUNK_SIZE;
 /// Bytes from one look to the next, at about 200 Mbit/s, 2 Gbit/s and 20 Gbit/s.

@@ -25,7 +25,7 @@ pub struct Settings {
     /// The budget for memory, from `16m` to `64g`. A bare number up to 65536 is in MiB
     #[arg(long, default_value = "256m", value_parser = size::budget)]
     memory: usize,
-    /// How many threads may wait on disks or encrypt, from 2 to 64 [default: one for each core,
+    /// How many threads read files and encrypt, from 2 to 64 [default: one for each core,
     /// from 4 to 16]
     #[arg(long, value_parser = threads)]
     threads: Option<usize>,

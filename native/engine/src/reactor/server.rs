@@ -199,7 +199,9 @@ impl Reactor {
                 break;
             };
             let Some(order) = self.responder.next_order(limit) else { break };
-            if !self.pack(order, slot) {
+            let wants_help =
+                self.responder.may_overlap(&order, limit) && self.shared.workers.has_idle();
+            if !self.pack(order, slot, wants_help) {
                 self.settle();
             }
         }
@@ -207,7 +209,7 @@ impl Reactor {
     }
 
     /// Returns whether the chunk is sent from files, which is best done for several at once.
-    fn pack(&mut self, order: Order, slot: Slot) -> bool {
+    fn pack(&mut self, order: Order, slot: Slot, wants_help: bool) -> bool {
         let Some(Entry { link, role: Role::Server(application, _), .. }) =
             self.links.get(order.link)
         else {
@@ -218,8 +220,6 @@ impl Reactor {
             (None, Path::Socket) => Finish::WithHoles,
             (None, Path::Fabric) => Finish::Plain,
         };
-        // A worker is worth waking only if the reactor has other chunks to pack meanwhile.
-        let wants_help = self.responder.has_work() && self.shared.workers.has_idle();
         let packing = application.outputs(&order.map_set.executor).map(|outputs| {
             let packer =
                 Packer::new(outputs, (&order.map_set, &order.query), order.heading, finish, slot);

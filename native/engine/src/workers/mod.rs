@@ -88,7 +88,7 @@ impl Workers {
             && state.has_several_disks()
     }
 
-    /// Whether one more job would find a thread, however long the others take.
+    /// Whether the jobs that are waiting or running leave a thread for one more.
     pub(crate) fn has_idle(&self) -> bool {
         self.state.lock().lanes.iter().map(Lane::len).sum::<usize>() < self.threads - 1
     }

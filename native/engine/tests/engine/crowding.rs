@@ -8,6 +8,7 @@ use crossbeam_channel::{Receiver, Sender};
 use faro_engine::{Config, Transport};
 use faro_proto::DiskId;
 use faro_proto::frame::ClientFrame;
+use faro_proto::handshake::Credentials;
 use faro_store::outputs::{self, DataFile, Extent, MapOutputs, MayWait, ReadError};
 
 use crate::caller::*;
@@ -78,19 +79,34 @@ fn short_chunks_are_not_worth_a_worker() {
 }
 
 #[test]
-fn cached_blocks_are_served_while_hung_disks_hold_every_worker() {
+fn nothing_is_handed_over_while_hung_disks_could_take_the_last_worker() {
     let files = Files::uniform(0, 1, 1, BLOCK);
     let (server, handed_over) = watched(&files);
     let (_cure, gate) = crossbeam_channel::bounded(0);
     let mut stuck = Caller::new(&server);
-    for disk in [1, 2] {
+    server.assert_slots_return();
+    for disk in 1..=3 {
         let set = map_set(&disk.to_string(), [files.id(0)]);
         let hung = Faulty::Hung(DiskId(u64::MAX - disk), gate.clone());
         server.application.add_executor(&set.executor, Arc::new(hung));
         stuck.send(ClientFrame::MapSet(set.clone()));
-        (0..2).for_each(|id| stuck.send(ClientFrame::Request(request(2 * disk + id, &set, 1))));
+        stuck.send(ClientFrame::Request(request(disk, &set, 1)));
     }
-    eventually("each worker has a read", || server.count("slots.inUse") == 4);
+    eventually("each disk has a read", || server.count("slots.inUse") == 3);
+    fetch_at_once(&server, &files, 8);
+    assert!(handed_over.is_empty());
+}
+
+#[test]
+fn no_request_leaves_the_reactor_while_another_application_could_take_its_turns() {
+    let files = Files::uniform(0, 1, 1, BLOCK);
+    let (server, handed_over) = watched(&files);
+    let other = server.engine.add_application("other", Credentials::new(b"other", false)).unwrap();
+    other.add_executor(&files.executor, server.engine.spark_outputs(files.directories()));
+    let (mut rival, set) = (Caller::greet(&server, "other", b"other").unwrap(), all_of(&files));
+    rival.send(ClientFrame::MapSet(set.clone()));
+    rival.send(ClientFrame::Request(request(0, &set, 0)));
+    assert!(rival.drain().is_empty());
     fetch_at_once(&server, &files, 8);
     assert!(handed_over.is_empty());
 }

@@ -243,6 +243,18 @@ impl Responder {
         None
     }
 
+    /// Whether it is both useful and fair to give out further orders while `order` is packed, under
+    /// the same `limit`. Its request would miss its turns against another application, and chunks
+    /// do not count against a link's limit until they are packed.
+    pub fn may_overlap(&self, order: &Order, limit: usize) -> bool {
+        self.links.get(&order.link).is_some_and(|state| {
+            state.packing + state.sending < limit
+                && self.shares.is_alone(state.application)
+                && !self.shares.is_short_of_slots(state.application)
+                && self.has_work()
+        })
+    }
+
     /// An order was packed, up to the cursor or to the request's end, or it was refused. Returns
     /// how to send the chunk, unless it must be dropped. Report its leaving to [`Responder::sent`].
     pub fn packed(

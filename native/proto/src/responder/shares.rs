@@ -110,6 +110,11 @@ impl Shares {
         usage.slots > self.slots_allowed(&usage) / 2
     }
 
+    /// Whether no other application has a request open.
+    pub(super) fn is_alone(&self, application: ApplicationId) -> bool {
+        self.usage(application).requests == self.total.requests
+    }
+
     pub(super) fn enqueue(&mut self, application: ApplicationId, link: LinkId) {
         let account = self.accounts.entry(application).or_default();
         account.cost = account.cost.max(self.front.saturating_sub(CATCH_UP));
