@@ -1,15 +1,15 @@
 //! The native methods of `faro.Communicator` and `faro.Request`.
 
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use borsh::BorshDeserialize;
 use faro_collective::{Error, Group, Options, Outcome, Request, Status};
 use faro_engine::Peer;
 use faro_proto::Incarnation;
-use jni::JNIEnv;
-use jni::objects::{JByteArray, JClass, JIntArray, JObject, JString};
+use jni::objects::{JByteArray, JClass, JIntArray, JObject, JObjectArray, JString};
+use jni::refs::IntoAuto;
 use jni::sys::{jboolean, jint, jlong};
+use jni::{Env, EnvUnowned};
 
 use crate::engine::ENGINES;
 use crate::guard::{Exception, Result, guard};
@@ -46,9 +46,9 @@ impl From<Error> for Exception {
 
 /// Starts an operation, and returns its request's handle.
 fn start(
-    env: &mut JNIEnv,
+    env: EnvUnowned,
     handle: jlong,
-    operation: impl FnOnce(&JNIEnv, &Group) -> Result<Request>,
+    operation: impl FnOnce(&Env, &Group) -> Result<Request>,
 ) -> jlong {
     guard(env, |env| {
         let Communicator { group, requests } = &*COMMUNICATORS.get(handle)?;
@@ -61,12 +61,12 @@ fn pattern(source: jint, tag: jint) -> (Option<usize>, Option<u32>) {
     (source.try_into().ok(), tag.try_into().ok())
 }
 
-fn report(env: &JNIEnv, status: Status, envelope: &JIntArray) -> Result<()> {
+fn report(env: &Env, status: Status, envelope: &JIntArray) -> Result<()> {
     let values = [status.source as jint, status.tag as jint, status.length as jint];
-    Ok(env.set_int_array_region(envelope, 0, &values)?)
+    Ok(envelope.set_region(env, 0, &values)?)
 }
 
-fn array<'local>(env: &JNIEnv<'local>, bytes: &[u8]) -> Result<JByteArray<'local>> {
+fn array<'local>(env: &mut Env<'local>, bytes: &[u8]) -> Result<JByteArray<'local>> {
     if jint::try_from(bytes.len()).is_err() {
         return Err(Exception::io(format!("{} bytes do not fit a Java array", bytes.len())));
     }
@@ -75,17 +75,16 @@ fn array<'local>(env: &JNIEnv<'local>, bytes: &[u8]) -> Result<JByteArray<'local
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_Communicator_join(
-    mut env: JNIEnv,
+    env: EnvUnowned,
     _: JClass,
     engine: jlong,
     membership: JByteArray,
 ) -> jlong {
-    guard(&mut env, |env| {
+    guard(env, |env| {
         let Membership { context, members, rank, timeout_millis, eager_limit } =
             message::decode(env, &membership)?;
         let members = members.into_iter().map(|(ip, port, incarnation)| {
-            let ip = ip.parse().map_err(Exception::illegal_argument)?;
-            Ok(Peer { address: SocketAddr::new(ip, port), incarnation: Some(incarnation) })
+            Ok(Peer { address: message::address(&ip, port)?, incarnation: Some(incarnation) })
         });
         let members = members.collect::<Result<_>>()?;
         let defaults = Options::default();
@@ -101,7 +100,7 @@ extern "system" fn Java_faro_Communicator_join(
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_Communicator_send(
-    mut env: JNIEnv,
+    env: EnvUnowned,
     _: JClass,
     handle: jlong,
     target: jint,
@@ -109,15 +108,15 @@ extern "system" fn Java_faro_Communicator_send(
     bytes: JByteArray,
     synchronous: jboolean,
 ) -> jlong {
-    start(&mut env, handle, |env, group| {
-        let send = if synchronous == 0 { Group::send } else { Group::send_sync };
+    start(env, handle, |env, group| {
+        let send = if synchronous { Group::send_sync } else { Group::send };
         Ok(send(group, target as usize, tag as u32, env.convert_byte_array(&bytes)?))
     })
 }
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_Communicator_match(
-    mut env: JNIEnv,
+    env: EnvUnowned,
     _: JClass,
     handle: jlong,
     source: jint,
@@ -125,14 +124,14 @@ extern "system" fn Java_faro_Communicator_match(
     take: jboolean,
 ) -> jlong {
     let (source, tag) = pattern(source, tag);
-    start(&mut env, handle, |_, group| {
-        Ok(if take == 0 { group.probe(source, tag) } else { group.receive(source, tag) })
+    start(env, handle, |_, group| {
+        Ok(if take { group.receive(source, tag) } else { group.probe(source, tag) })
     })
 }
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_Communicator_peek(
-    mut env: JNIEnv,
+    env: EnvUnowned,
     _: JClass,
     handle: jlong,
     source: jint,
@@ -140,57 +139,57 @@ extern "system" fn Java_faro_Communicator_peek(
     envelope: JIntArray,
 ) -> jboolean {
     let (source, tag) = pattern(source, tag);
-    guard(&mut env, |env| {
+    guard(env, |env| {
         let found = COMMUNICATORS.get(handle)?.group.try_probe(source, tag)?;
         let reported = found.map(|status| report(env, status, &envelope)).transpose()?;
-        Ok(reported.is_some().into())
+        Ok(reported.is_some())
     })
 }
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_Communicator_enterBarrier(
-    mut env: JNIEnv,
+    env: EnvUnowned,
     _: JClass,
     handle: jlong,
 ) -> jlong {
-    start(&mut env, handle, |_, group| Ok(group.barrier()))
+    start(env, handle, |_, group| Ok(group.barrier()))
 }
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_Communicator_multicast(
-    mut env: JNIEnv,
+    env: EnvUnowned,
     _: JClass,
     handle: jlong,
     root: jint,
     bytes: JByteArray,
 ) -> jlong {
-    start(&mut env, handle, |env, group| {
+    start(env, handle, |env, group| {
         Ok(group.broadcast(root as usize, env.convert_byte_array(&bytes)?))
     })
 }
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_Communicator_gather(
-    mut env: JNIEnv,
+    env: EnvUnowned,
     _: JClass,
     handle: jlong,
     bytes: JByteArray,
 ) -> jlong {
-    start(&mut env, handle, |env, group| Ok(group.all_gather(env.convert_byte_array(&bytes)?)))
+    start(env, handle, |env, group| Ok(group.all_gather(env.convert_byte_array(&bytes)?)))
 }
 
 /// Aborts the group if there is a reason, and otherwise closes it.
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_Communicator_leave(
-    mut env: JNIEnv,
+    env: EnvUnowned,
     _: JClass,
     handle: jlong,
     reason: JString,
 ) {
-    guard(&mut env, |env| {
+    guard(env, |env| {
         match COMMUNICATORS.remove(handle) {
             Some(communicator) if reason.is_null() => drop(communicator.group.close()),
-            Some(communicator) => communicator.group.abort(&message::text(env, &reason)?),
+            Some(communicator) => communicator.group.abort(&reason.try_to_string(env)?),
             None => {}
         }
         Ok(())
@@ -201,14 +200,14 @@ extern "system" fn Java_faro_Communicator_leave(
 /// ended, either way, its handle is gone.
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_Request_poll<'local>(
-    mut env: JNIEnv<'local>,
+    env: EnvUnowned<'local>,
     _: JClass,
     communicator: jlong,
     handle: jlong,
     nanos: jlong,
     envelope: JIntArray,
 ) -> JObject<'local> {
-    guard(&mut env, |env| {
+    guard(env, |env| {
         let requests = &COMMUNICATORS.get(communicator)?.requests;
         let patience = Duration::from_nanos(nanos as u64);
         let Some(outcome) = requests.get(handle)?.wait(patience).transpose() else {
@@ -221,10 +220,10 @@ extern "system" fn Java_faro_Request_poll<'local>(
             Outcome::Found(status) => report(env, status, &envelope).map(|()| Vec::new())?,
             Outcome::Message(status, bytes) => report(env, status, &envelope).map(|()| bytes)?,
             Outcome::Parts(parts) => {
-                let all = env.new_object_array(parts.len() as jint, "[B", JObject::null())?;
-                for (rank, part) in (0..).zip(parts) {
-                    let part = env.auto_local(array(env, &part)?);
-                    env.set_object_array_element(&all, rank, part)?;
+                let all = JObjectArray::<JByteArray>::new(env, parts.len(), JByteArray::null())?;
+                for (rank, part) in parts.iter().enumerate() {
+                    let part = array(env, part)?.auto();
+                    all.set_element(env, rank, &part)?;
                 }
                 return Ok(all.into());
             }
@@ -235,13 +234,13 @@ extern "system" fn Java_faro_Request_poll<'local>(
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_Request_withdraw(
-    mut env: JNIEnv,
+    env: EnvUnowned,
     _: JClass,
     communicator: jlong,
     handle: jlong,
 ) -> jboolean {
-    guard(&mut env, |_| {
+    guard(env, |_| {
         let requests = &COMMUNICATORS.get(communicator)?.requests;
-        Ok((requests.get(handle)?.cancel() && requests.remove(handle).is_some()).into())
+        Ok(requests.get(handle)?.cancel() && requests.remove(handle).is_some())
     })
 }

@@ -11,7 +11,7 @@ use faro_engine::{Application, Config, Engine, Mode, interface_address, logging}
 use faro_proto::ShuffleId;
 use faro_proto::handshake::Credentials;
 use faro_store::outputs::Directories;
-use jni::JNIEnv;
+use jni::EnvUnowned;
 use jni::objects::{JByteArray, JClass};
 use jni::sys::{jint, jlong};
 
@@ -75,11 +75,11 @@ impl Settings {
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_Engine_start(
-    mut env: JNIEnv,
+    env: EnvUnowned,
     _: JClass,
     settings: JByteArray,
 ) -> jlong {
-    guard(&mut env, |env| {
+    guard(env, |env| {
         let settings: Settings = message::decode(env, &settings)?;
         logging::init(settings.log_config.as_deref().map(Path::new)).map_err(Exception::io)?;
         let engine = Engine::start(settings.config()?).map_err(Exception::io)?;
@@ -93,11 +93,11 @@ extern "system" fn Java_faro_Engine_start(
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_Engine_describe<'local>(
-    mut env: JNIEnv<'local>,
+    env: EnvUnowned<'local>,
     _: JClass,
     handle: jlong,
 ) -> JByteArray<'local> {
-    guard(&mut env, |env| {
+    guard(env, |env| {
         let Running { engine, .. } = &*ENGINES.get(handle)?;
         let (address, incarnation) =
             (engine.peer().address, engine.peer().incarnation.unwrap_or_default());
@@ -115,12 +115,12 @@ extern "system" fn Java_faro_Engine_describe<'local>(
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_Engine_addExecutor(
-    mut env: JNIEnv,
+    env: EnvUnowned,
     _: JClass,
     handle: jlong,
     executor: JByteArray,
 ) {
-    guard(&mut env, |env| {
+    guard(env, |env| {
         let Running { engine, application, .. } = &*ENGINES.get(handle)?;
         let (name, roots, subdirectories): (String, Vec<String>, u32) =
             message::decode(env, &executor)?;
@@ -136,12 +136,12 @@ extern "system" fn Java_faro_Engine_addExecutor(
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_Engine_forget(
-    mut env: JNIEnv,
+    env: EnvUnowned,
     _: JClass,
     handle: jlong,
     shuffle: jint,
 ) {
-    guard(&mut env, |_| {
+    guard(env, |_| {
         let Running { engine, application, .. } = &*ENGINES.get(handle)?;
         engine.forget(application, ShuffleId(shuffle as u32));
         Ok(())
@@ -150,11 +150,11 @@ extern "system" fn Java_faro_Engine_forget(
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_Engine_counters<'local>(
-    mut env: JNIEnv<'local>,
+    env: EnvUnowned<'local>,
     _: JClass,
     handle: jlong,
 ) -> JByteArray<'local> {
-    guard(&mut env, |env| {
+    guard(env, |env| {
         let Running { engine, collectives, .. } = &*ENGINES.get(handle)?;
         let own = engine.counters().into_iter().map(|(name, value)| (name.to_owned(), value));
         let messages = collectives.counters().into_iter();
@@ -166,11 +166,11 @@ extern "system" fn Java_faro_Engine_counters<'local>(
 /// As `faro.Checkup` reads it.
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_Engine_examine<'local>(
-    mut env: JNIEnv<'local>,
+    env: EnvUnowned<'local>,
     _: JClass,
     handle: jlong,
 ) -> JByteArray<'local> {
-    guard(&mut env, |env| {
+    guard(env, |env| {
         let checkup = ENGINES.get(handle)?.engine.examine();
         message::encode(
             env,
@@ -182,12 +182,12 @@ extern "system" fn Java_faro_Engine_examine<'local>(
 /// As `faro.EngineReport` reads it.
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_Engine_report<'local>(
-    mut env: JNIEnv<'local>,
+    env: EnvUnowned<'local>,
     _: JClass,
     handle: jlong,
     peers: jint,
 ) -> JByteArray<'local> {
-    guard(&mut env, |env| {
+    guard(env, |env| {
         let engine = &ENGINES.get(handle)?.engine;
         let latencies = engine.slowest_peers(peers as usize).into_iter().map(|peer| {
             let micros = [peer.recent, peer.worst].map(|time| time.as_micros() as u64);
@@ -201,8 +201,8 @@ extern "system" fn Java_faro_Engine_report<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_faro_Engine_stop(mut env: JNIEnv, _: JClass, handle: jlong) {
-    guard(&mut env, |_| {
+extern "system" fn Java_faro_Engine_stop(env: EnvUnowned, _: JClass, handle: jlong) {
+    guard(env, |_| {
         ENGINES.remove(handle).inspect(|running| running.engine.stop());
         Ok(())
     });

@@ -1,13 +1,15 @@
 //! The one place where Rust errors and panics become Java exceptions.
 
-use std::panic::{self, AssertUnwindSafe};
+use std::any::Any;
 
-use jni::JNIEnv;
+use jni::errors::ErrorPolicy;
+use jni::strings::{JNIStr, JNIString};
+use jni::{Env, EnvUnowned, jni_str};
 
 /// A Java exception, about to be thrown.
 #[derive(Debug)]
 pub struct Exception {
-    class: &'static str,
+    class: &'static JNIStr,
     message: String,
 }
 
@@ -17,17 +19,17 @@ pub type Result<T> = std::result::Result<T, Exception>;
 impl Exception {
     /// The caller passed a value that can never work.
     pub fn illegal_argument(message: impl ToString) -> Self {
-        Self { class: "java/lang/IllegalArgumentException", message: message.to_string() }
+        Self { class: jni_str!("java/lang/IllegalArgumentException"), message: message.to_string() }
     }
 
     /// The caller used something that is closed or stopped.
     pub fn illegal_state(message: impl ToString) -> Self {
-        Self { class: "java/lang/IllegalStateException", message: message.to_string() }
+        Self { class: jni_str!("java/lang/IllegalStateException"), message: message.to_string() }
     }
 
     /// The operation failed.
     pub fn io(message: impl ToString) -> Self {
-        Self { class: "java/io/IOException", message: message.to_string() }
+        Self { class: jni_str!("java/io/IOException"), message: message.to_string() }
     }
 }
 
@@ -43,24 +45,40 @@ impl From<jni::errors::Error> for Exception {
     }
 }
 
-/// Runs the body of a native method. If it fails or panics, an exception is left pending and the
-/// default value, which Java ignores, is returned.
-pub fn guard<'local, T: Default>(
-    env: &mut JNIEnv<'local>,
-    body: impl FnOnce(&mut JNIEnv<'local>) -> Result<T>,
-) -> T {
-    let exception = match panic::catch_unwind(AssertUnwindSafe(|| body(env))) {
-        Ok(Ok(value)) => return value,
-        Ok(Err(exception)) => exception,
-        Err(panic) => {
-            let text = panic.downcast_ref::<String>().map(String::as_str);
-            let text = text.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("unknown");
-            Exception::illegal_state(format!("a bug in Faro's native code: {text}"))
+/// Leaves an exception pending, and returns the default value, which Java ignores.
+struct Throw;
+
+impl<T: Default> ErrorPolicy<T, Exception> for Throw {
+    type Captures<'local: 'call, 'call> = ();
+
+    fn on_error<'local: 'call, 'call>(
+        env: &mut Env<'local>,
+        (): &mut (),
+        exception: Exception,
+    ) -> jni::errors::Result<T> {
+        // An exception that the JVM itself raised says more than ours would.
+        if !env.exception_check() {
+            let _ = env.throw_new(exception.class, JNIString::from(exception.message));
         }
-    };
-    // An exception that the JVM itself raised says more than ours would.
-    if !env.exception_check().unwrap_or(true) {
-        let _ = env.throw_new(exception.class, exception.message);
+        Ok(T::default())
     }
-    T::default()
+
+    fn on_panic<'local: 'call, 'call>(
+        env: &mut Env<'local>,
+        (): &mut (),
+        panic: Box<dyn Any + Send>,
+    ) -> jni::errors::Result<T> {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("unknown");
+        let exception = Exception::illegal_state(format!("a bug in Faro's native code: {text}"));
+        Self::on_error(env, &mut (), exception)
+    }
+}
+
+/// Runs the body of a native method, and throws if it fails or panics.
+pub fn guard<'local, T: Default>(
+    mut env: EnvUnowned<'local>,
+    body: impl FnOnce(&mut Env<'local>) -> Result<T>,
+) -> T {
+    env.with_env(body).resolve::<Throw>()
 }

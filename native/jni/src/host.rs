@@ -5,40 +5,35 @@ use std::cell::RefCell;
 use std::path::PathBuf;
 
 use faro_store::writer::{Host, Result, WriteError};
-use jni::JNIEnv;
-use jni::objects::{JMethodID, JObject, JValue, JValueOwned};
-use jni::signature::{Primitive, ReturnType};
+use jni::objects::{JMethodID, JObject, JString, JValue, JValueOwned};
+use jni::signature::MethodSignature;
+use jni::strings::JNIStr;
 use jni::sys::{jint, jlong};
+use jni::{Env, jni_sig, jni_str};
 use once_cell::sync::OnceCell;
-
-use crate::message::text;
-
-const VOID: ReturnType = ReturnType::Primitive(Primitive::Void);
 
 /// A method of the interface, which is looked up once.
 struct Method {
-    name: &'static str,
-    signature: &'static str,
-    returns: ReturnType,
+    name: &'static JNIStr,
+    signature: MethodSignature<'static, 'static>,
     id: OnceCell<JMethodID>,
 }
 
 impl Method {
-    const fn new(name: &'static str, signature: &'static str, returns: ReturnType) -> Self {
-        Self { name, signature, returns, id: OnceCell::new() }
+    const fn new(name: &'static JNIStr, signature: MethodSignature<'static, 'static>) -> Self {
+        Self { name, signature, id: OnceCell::new() }
     }
 }
 
-static ALLOCATE_PAGE: Method =
-    Method::new("allocatePage", "()I", ReturnType::Primitive(Primitive::Int));
-static COPY: Method = Method::new("copy", "(IIJIZ)V", VOID);
-static SPILL_PATH: Method = Method::new("spillPath", "()Ljava/lang/String;", ReturnType::Object);
-static SPILLED: Method = Method::new("spilled", "(J)V", VOID);
-static CHECK_RUNNING: Method = Method::new("checkRunning", "()V", VOID);
+static ALLOCATE_PAGE: Method = Method::new(jni_str!("allocatePage"), jni_sig!("()I"));
+static COPY: Method = Method::new(jni_str!("copy"), jni_sig!("(IIJIZ)V"));
+static SPILL_PATH: Method = Method::new(jni_str!("spillPath"), jni_sig!("()Ljava/lang/String;"));
+static SPILLED: Method = Method::new(jni_str!("spilled"), jni_sig!("(J)V"));
+static CHECK_RUNNING: Method = Method::new(jni_str!("checkRunning"), jni_sig!("()V"));
 
 /// When a call fails, its exception stays pending for `guard` to keep.
 pub struct JavaHost<'a, 'local> {
-    pub env: RefCell<&'a mut JNIEnv<'local>>,
+    pub env: RefCell<&'a mut Env<'local>>,
     pub object: &'a JObject<'local>,
 }
 
@@ -51,13 +46,13 @@ impl<'local> JavaHost<'_, 'local> {
         let mut env = self.env.borrow_mut();
         #[expect(clippy::disallowed_methods, reason = "the result is kept")]
         let id = method.id.get_or_try_init(|| {
-            env.get_method_id("faro/NativeWriter$Host", method.name, method.signature)
+            env.get_method_id(jni_str!("faro/NativeWriter$Host"), method.name, &method.signature)
         });
         let arguments = arguments.map(|argument| argument.as_jni());
         // SAFETY: Java's types make the object a `Host`, whose class lives as long as this library,
         // and each call in this file passes what its method's signature says.
         let called = id.and_then(|&id| unsafe {
-            env.call_method_unchecked(self.object, id, method.returns.clone(), &arguments)
+            env.call_method_unchecked(self.object, id, method.signature.ret(), &arguments)
         });
         called.map_err(|_| WriteError::Host)
     }
@@ -97,7 +92,8 @@ impl Host for JavaHost<'_, '_> {
 
     fn spill_path(&self) -> Result<PathBuf> {
         let path = self.call(&SPILL_PATH, [])?.l();
-        let path = path.and_then(|path| text(&mut self.env.borrow_mut(), &path.into()));
+        let env = self.env.borrow();
+        let path = path.and_then(|path| env.cast_local::<JString>(path)?.try_to_string(&env));
         path.map(PathBuf::from).map_err(|_| WriteError::Host)
     }
 

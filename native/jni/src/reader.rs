@@ -1,6 +1,5 @@
 //! The native methods of `faro.BlockReader`.
 
-use std::net::SocketAddr;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -8,7 +7,7 @@ use borsh::BorshDeserialize;
 use faro_engine::{FetchError, HandBack, Peer, Plan, Progress, Reader, Source, Step};
 use faro_proto::{ChecksumAlgorithm, Incarnation, MapId, MapIndex, MapSet, ShuffleId};
 use faro_store::codec::Codec;
-use jni::JNIEnv;
+use jni::EnvUnowned;
 use jni::objects::{JByteArray, JClass, JLongArray};
 use jni::sys::{jboolean, jint, jlong};
 use parking_lot::Mutex;
@@ -56,12 +55,10 @@ impl SourceMessage {
     fn into_source(self, shuffle: ShuffleId) -> Result<Source> {
         let Self { executor, peer, maps, blocks, estimated_bytes } = self;
         let peer = peer.map(|(ip, port, incarnation)| {
-            ip.parse().map(|ip| Peer {
-                address: SocketAddr::new(ip, port),
-                incarnation: Some(incarnation).filter(|&run| run != Incarnation::default()),
-            })
+            let incarnation = Some(incarnation).filter(|&run| run != Incarnation::default());
+            message::address(&ip, port).map(|address| Peer { address, incarnation })
         });
-        let peer = peer.transpose().map_err(Exception::illegal_argument)?;
+        let peer = peer.transpose()?;
         Ok(Source { peer, map_set: MapSet { shuffle, executor, maps }, blocks, estimated_bytes })
     }
 }
@@ -82,12 +79,12 @@ fn status(step: std::result::Result<Step<jint>, FetchError>) -> jint {
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_BlockReader_open(
-    mut env: JNIEnv,
+    env: EnvUnowned,
     _: JClass,
     engine: jlong,
     plan: JByteArray,
 ) -> jlong {
-    guard(&mut env, |env| {
+    guard(env, |env| {
         let Running { engine, application, .. } = &*ENGINES.get(engine)?;
         let message: PlanMessage = message::decode(env, &plan)?;
         let sources = message.sources.into_iter().map(|source| source.into_source(message.shuffle));
@@ -111,7 +108,7 @@ extern "system" fn Java_faro_BlockReader_open(
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_BlockReader_read(
-    mut env: JNIEnv,
+    env: EnvUnowned,
     _: JClass,
     handle: jlong,
     target: JByteArray,
@@ -119,16 +116,15 @@ extern "system" fn Java_faro_BlockReader_read(
     length: jint,
     within_block: jboolean,
 ) -> jint {
-    guard(&mut env, |env| {
+    guard(env, |env| {
         let reader = READERS.get(handle)?;
         let mut reader = reader.lock();
-        let step =
-            if within_block == 0 { reader.fill(PATIENCE) } else { reader.fill_block(PATIENCE) };
+        let step = if within_block { reader.fill_block(PATIENCE) } else { reader.fill(PATIENCE) };
         let Ok(Step::Ready(bytes)) = step else {
             return Ok(status(step.map(|step| step.map(|_| 0))));
         };
         let count = bytes.len().min(length as usize);
-        env.set_byte_array_region(&target, offset, bytemuck::cast_slice(&bytes[..count]))?;
+        target.set_region(env, offset, bytemuck::cast_slice(&bytes[..count]))?;
         reader.consume(count);
         Ok(count as jint)
     })
@@ -136,15 +132,15 @@ extern "system" fn Java_faro_BlockReader_read(
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_BlockReader_nextBlock(
-    mut env: JNIEnv,
+    env: EnvUnowned,
     _: JClass,
     handle: jlong,
     place: JLongArray,
 ) -> jint {
-    guard(&mut env, |env| {
+    guard(env, |env| {
         let step = READERS.get(handle)?.lock().next_block(PATIENCE);
         if let Ok(Step::Ready((source, block))) = step {
-            env.set_long_array_region(&place, 0, &[source as jlong, block as jlong])?;
+            place.set_region(env, 0, &[source as jlong, block as jlong])?;
         }
         Ok(status(step.map(|step| step.map(|_| 1))))
     })
@@ -152,12 +148,12 @@ extern "system" fn Java_faro_BlockReader_nextBlock(
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_BlockReader_progress(
-    mut env: JNIEnv,
+    env: EnvUnowned,
     _: JClass,
     handle: jlong,
     target: JLongArray,
 ) {
-    guard(&mut env, |env| {
+    guard(env, |env| {
         let Progress {
             remote_bytes,
             remote_blocks,
@@ -168,34 +164,34 @@ extern "system" fn Java_faro_BlockReader_progress(
         } = READERS.get(handle)?.lock().progress();
         let [waited, in_requests] = [waited, in_requests].map(|time| time.as_millis() as u64);
         let values = [remote_bytes, remote_blocks, local_bytes, local_blocks, waited, in_requests];
-        Ok(env.set_long_array_region(&target, 0, &values.map(|value| value as jlong))?)
+        Ok(target.set_region(env, 0, &values.map(|value| value as jlong))?)
     });
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_faro_BlockReader_verify(mut env: JNIEnv, _: JClass, handle: jlong) -> jint {
-    guard(&mut env, |_| {
+extern "system" fn Java_faro_BlockReader_verify(env: EnvUnowned, _: JClass, handle: jlong) -> jint {
+    guard(env, |_| {
         Ok(status(READERS.get(handle)?.lock().verify(PATIENCE).map(|step| step.map(|()| 1))))
     })
 }
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_BlockReader_isVerified(
-    mut env: JNIEnv,
+    env: EnvUnowned,
     _: JClass,
     handle: jlong,
 ) -> jboolean {
-    guard(&mut env, |_| Ok(READERS.get(handle)?.lock().is_verified().into()))
+    guard(env, |_| Ok(READERS.get(handle)?.lock().is_verified()))
 }
 
 /// The failure if there is one, and otherwise what was handed back.
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_BlockReader_problems<'local>(
-    mut env: JNIEnv<'local>,
+    env: EnvUnowned<'local>,
     _: JClass,
     handle: jlong,
 ) -> JByteArray<'local> {
-    guard(&mut env, |env| {
+    guard(env, |env| {
         let reader = READERS.get(handle)?;
         let reader = reader.lock();
         let problems: Vec<_> = match reader.failure() {
@@ -218,8 +214,8 @@ extern "system" fn Java_faro_BlockReader_problems<'local>(
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_faro_BlockReader_close(mut env: JNIEnv, _: JClass, handle: jlong) {
-    guard(&mut env, |_| {
+extern "system" fn Java_faro_BlockReader_close(env: EnvUnowned, _: JClass, handle: jlong) {
+    guard(env, |_| {
         READERS.remove(handle);
         Ok(())
     });

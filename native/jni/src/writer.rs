@@ -5,15 +5,14 @@ use std::path::PathBuf;
 use faro_proto::ChecksumAlgorithm;
 use faro_store::codec::{Codec, Compression};
 use faro_store::writer::{MAX_PARTITIONS, Settings, WriteError, Writer};
-use jni::JNIEnv;
 use jni::objects::{JByteArray, JClass, JLongArray, JObject, JString};
 use jni::sys::{jboolean, jint, jlong};
+use jni::{Env, EnvUnowned};
 use parking_lot::Mutex;
 
 use crate::guard::{Exception, Result, guard};
 use crate::handles::Handles;
 use crate::host::JavaHost;
-use crate::message::text;
 
 static WRITERS: Handles<Mutex<Writer>> = Handles::new("writer");
 
@@ -27,17 +26,13 @@ impl From<WriteError> for Exception {
 }
 
 /// What `lookup` finds for a name, or `Some(None)` for Java's null.
-fn named<T>(
-    env: &mut JNIEnv,
-    name: &JString,
-    lookup: fn(&str) -> Option<T>,
-) -> Result<Option<Option<T>>> {
-    Ok(if name.is_null() { Some(None) } else { lookup(&text(env, name)?).map(Some) })
+fn named<T>(env: &Env, name: &JString, lookup: fn(&str) -> Option<T>) -> Result<Option<Option<T>>> {
+    Ok(if name.is_null() { Some(None) } else { lookup(&name.try_to_string(env)?).map(Some) })
 }
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_NativeWriter_open(
-    mut env: JNIEnv,
+    env: EnvUnowned,
     _: JClass,
     partitions: jint,
     codec: JString,
@@ -48,7 +43,7 @@ extern "system" fn Java_faro_NativeWriter_open(
     row_checksum: jboolean,
     page_size: jint,
 ) -> jlong {
-    guard(&mut env, |env| {
+    guard(env, |env| {
         let partitions = partitions as usize;
         let codec = named(env, &codec, Codec::named)?;
         let checksum = named(env, &checksum, ChecksumAlgorithm::named)?;
@@ -60,7 +55,7 @@ extern "system" fn Java_faro_NativeWriter_open(
                 if codec == Codec::Snappy { snappy_block_size } else { lz4_block_size };
             Compression { codec, block_size: block_size as usize, level }
         });
-        let (row_checksum, page_size) = (row_checksum != 0, page_size as usize);
+        let page_size = page_size as usize;
         let settings = Settings { partitions, compression, checksum, row_checksum, page_size };
         Ok(WRITERS.insert(Mutex::new(Writer::new(settings)?)))
     })
@@ -68,21 +63,17 @@ extern "system" fn Java_faro_NativeWriter_open(
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_NativeWriter_append<'local>(
-    mut env: JNIEnv<'local>,
+    env: EnvUnowned<'local>,
     _: JClass,
     handle: jlong,
     host: JObject<'local>,
     batch: JByteArray,
     length: jint,
 ) {
-    guard(&mut env, |env| {
+    guard(env, |env| {
         let host = JavaHost { env: env.into(), object: &host };
         Ok(WRITERS.get(handle)?.lock().append(&host, length as usize, |target| {
-            let copied = host.env.borrow().get_byte_array_region(
-                &batch,
-                0,
-                bytemuck::cast_slice_mut(target),
-            );
+            let copied = batch.get_region(&host.env.borrow(), 0, bytemuck::cast_slice_mut(target));
             copied.map_err(|_| WriteError::Host)
         })?)
     });
@@ -90,19 +81,19 @@ extern "system" fn Java_faro_NativeWriter_append<'local>(
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_NativeWriter_spill<'local>(
-    mut env: JNIEnv<'local>,
+    env: EnvUnowned<'local>,
     _: JClass,
     handle: jlong,
     host: JObject<'local>,
 ) {
-    guard(&mut env, |env| {
+    guard(env, |env| {
         Ok(WRITERS.get(handle)?.lock().spill(&JavaHost { env: env.into(), object: &host })?)
     });
 }
 
 #[unsafe(no_mangle)]
 extern "system" fn Java_faro_NativeWriter_finish<'local>(
-    mut env: JNIEnv<'local>,
+    env: EnvUnowned<'local>,
     _: JClass,
     handle: jlong,
     host: JObject<'local>,
@@ -111,23 +102,23 @@ extern "system" fn Java_faro_NativeWriter_finish<'local>(
     checksums: JLongArray,
     totals: JLongArray,
 ) {
-    guard(&mut env, |env| {
-        let path = PathBuf::from(text(env, &path)?);
+    guard(env, |env| {
+        let path = PathBuf::from(path.try_to_string(env)?);
         let written = WRITERS
             .get(handle)?
             .lock()
             .finish(&JavaHost { env: env.into(), object: &host }, &path)?;
         let widened: Vec<jlong> = written.checksums.into_iter().map(jlong::from).collect();
-        env.set_long_array_region(lengths, 0, bytemuck::cast_slice(&written.lengths))?;
-        env.set_long_array_region(checksums, 0, &widened)?;
+        lengths.set_region(env, 0, bytemuck::cast_slice(&written.lengths))?;
+        checksums.set_region(env, 0, &widened)?;
         let values = [written.row_checksum as jlong, written.disk_time.as_nanos() as jlong];
-        Ok(env.set_long_array_region(totals, 0, &values)?)
+        Ok(totals.set_region(env, 0, &values)?)
     });
 }
 
 #[unsafe(no_mangle)]
-extern "system" fn Java_faro_NativeWriter_close(mut env: JNIEnv, _: JClass, handle: jlong) {
-    guard(&mut env, |_| {
+extern "system" fn Java_faro_NativeWriter_close(env: EnvUnowned, _: JClass, handle: jlong) {
+    guard(env, |_| {
         WRITERS.remove(handle);
         Ok(())
     });

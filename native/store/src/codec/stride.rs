@@ -135,7 +135,7 @@ fn equal_bytes(left: &[u8], right: &[u8]) -> u64 {
     };
     let lanes = left.as_chunks().0.iter().zip(right.as_chunks().0).enumerate();
     lanes.fold(0, |bits, (lane, (&left, &right))| {
-        let equal = u8x16::new(left).cmp_eq(u8x16::new(right)).move_mask();
+        let equal = u8x16::from_array(left).simd_eq(u8x16::from_array(right)).to_bitmask();
         bits | u64::from(equal as u16) << (16 * lane)
     })
 }
