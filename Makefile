@@ -1,4 +1,4 @@
-# Every target installs or fetches what it needs, given Rust and a JDK (17 or later).
+# Every target installs or fetches what it needs, given Rust 1.100, JDK 25 and Python 3.15.
 #
 #   make demo                one job on stock Spark and on Faro
 #   make test                lint, then the tests: Spark 4.3 in full and 3.5 in brief
@@ -66,8 +66,7 @@ test-packages:
 test-versions: $(brief_tests)
 
 $(brief_tests): test-brief-%: test-binaries
-	jdk=$$(scripts/newest-jdk $*); FARO_SPARK=$* FARO_TEST_JDK=$$jdk \
-	  sbt/sbt 'spark/testOnly -- -l Slow' 'integration/testOnly -- -n Brief'
+	FARO_SPARK=$* sbt/sbt 'spark/testOnly -- -l Slow' 'integration/testOnly -- -n Brief'
 
 # One build of all targets serves Cargo's tests and gives the JVM's their library and command.
 test-binaries: compiler

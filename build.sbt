@@ -12,7 +12,6 @@ val checkout = file(".").getCanonicalFile
 val jars = checkout / "build" / "jars" / Native.profile
 val testRepository = jars / "maven"
 val forSpark = s"${Spark.minor}_${Spark.scalaBinary}"
-val testJdk = sys.env.get("FARO_TEST_JDK")
 
 val writeTestArguments =
   taskKey[File]("Writes the tests' JVM options and class path to a file, for `java @file`")
@@ -58,7 +57,7 @@ def shipped(jar: String, native: => Seq[(File, String)]) = Seq(
 )
 
 val testedOnSpark = Seq(
-  libraryDependencies += "org.scalatest" %% "scalatest" % "3.2.19" % Test,
+  libraryDependencies += "org.scalatest" %% "scalatest" % "3.2.20" % Test,
   Test / fork := true,
   Test / testOptions += Tests.Argument("-oDFT"),
   Test / javaOptions ++= Spark.jvmOptions ++ Seq("-Xmx3g", "-Xss4m", "-Dspark.ui.enabled=false"),
@@ -66,9 +65,11 @@ val testedOnSpark = Seq(
   Test / envVars ++= Map(
     "SPARK_HOME" -> Spark.home.getPath,
     "SPARK_SCALA_VERSION" -> Spark.scalaBinary,
-    "SPARK_LOCAL_IP" -> "127.0.0.1"),
-  Test / javaHome := testJdk.map(file),
-  Test / envVars ++= testJdk.map("JAVA_HOME" -> _).toMap,
+    "SPARK_LOCAL_IP" -> "127.0.0.1",
+    "JAVA_HOME" -> Spark.testJdk,
+    "PYSPARK_PYTHON" -> Spark.testPython
+  ),
+  Test / forkOptions ~= (_.withJavaHome(file(Spark.testJdk))),
   writeTestArguments := {
     val path = checkout / "build" / s"${name.value}-${Spark.minor}.args"
     val classpath = Path.makeString((Test / fullClasspath).value.files)
@@ -152,7 +153,7 @@ lazy val miniYarn = project
     Compile / unmanagedJars := Spark.jars.filter(_.getName.startsWith("hadoop-client")).classpath,
     libraryDependencies ++= Seq(
       ("org.apache.hadoop" % "hadoop-client-minicluster" % Spark.hadoop).intransitive(),
-      "org.bouncycastle" % "bcpkix-jdk18on" % "1.78.1"),
+      "org.bouncycastle" % "bcpkix-jdk18on" % "1.87"),
     publishMavenStyle := false,
     javacOptions += "-Xlint:-classfile,-try"
   )

@@ -1,7 +1,6 @@
 """Where the built jars, Spark and the benchmarks' own files are."""
 
 import os
-import shutil
 import subprocess
 from functools import cache
 from pathlib import Path
@@ -42,10 +41,17 @@ def spark_minor(minor: str | None = None) -> str:
     return ".".join(spark_versions(minor)[0].split(".")[:2])
 
 
-def java() -> str:
-    """The `java` that Spark's scripts run."""
-    home = os.environ.get("JAVA_HOME")
-    return f"{home}/bin/java" if home else shutil.which("java") or "java"
+@cache
+def runtimes(minor: str | None = None) -> dict[str, str]:
+    """The environment that gives Spark the newest Java and Python that it runs on."""
+    return {
+        "JAVA_HOME": shell(f"scripts/newest-jdk {spark_minor(minor)}"),
+        "PYSPARK_PYTHON": shell(f"scripts/newest-python {spark_minor(minor)}"),
+    }
+
+
+def java(minor: str | None = None) -> str:
+    return f"{runtimes(minor)['JAVA_HOME']}/bin/java"
 
 
 def command() -> Path:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bench import tpch
-from bench.checkout import ROOT, build, jar, shell, spark_home, spark_versions
+from bench.checkout import ROOT, build, jar, runtimes, shell, spark_home, spark_versions
 from bench.samples import Sample, check_paths, collect
 from bench.suites import Application, Job
 
@@ -97,7 +96,7 @@ def run_plan(
             "SPARK_SCALA_VERSION": spark_versions(minor)[1],
             "SPARK_LOCAL_IP": address,
             "SPARK_LOCAL_DIRS": directory,
-            "PYSPARK_PYTHON": sys.executable,
+            **runtimes(minor),
         }
         with around([*command, plan_file, results], env) as whole:
             return collect(side, whole, results, log, env)

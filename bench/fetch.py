@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from bench import disk
-from bench.checkout import YARN_JAR, jar, spark_home
+from bench.checkout import YARN_JAR, jar, runtimes, spark_home
 from bench.comparison import Comparison
 from bench.samples import Sample, collect
 from bench.tables import GB, KIB, MIB, SIDE_NAMES, Ratio, Runs, spread, table
@@ -98,7 +98,7 @@ def run(name: str, suite: Suite, side: str, scale: float, log: Path) -> list[Sam
     command: list[str | Path] = [spark_home() / "bin" / "spark-submit", "--master", "local"]
     command += ["--driver-class-path", f"{jar('bench')}:{jar('spark')}:{YARN_JAR}"]
     command += ["--class", "org.apache.spark.shuffle.faro.bench.fetch.RunFetches", jar("bench")]
-    env = os.environ | {"SPARK_HOME": str(spark_home()), "SPARK_LOCAL_IP": "127.0.0.1"}
+    env = os.environ | {"SPARK_HOME": str(spark_home()), "SPARK_LOCAL_IP": "127.0.0.1"} | runtimes()
     with disk.seeking(directory) if suite.seeks else nullcontext(directory) as served:
         plan = asdict(replace(suite, cases=cases)) | {
             "directory": str(directory),

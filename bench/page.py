@@ -30,7 +30,7 @@ LEGEND = (
 def setting(minor: str | None) -> str:
     """The machine and the software, now."""
     processor = shell("LC_ALL=C lscpu | sed -n 's/^Model name: *//p'").splitlines()[0]
-    jdk = subprocess.check_output([java(), "--version"], text=True).split()[1]
+    jdk = subprocess.check_output([java(minor), "--version"], text=True).split()[1]
     return (
         f"{len(os.sched_getaffinity(0))} cores ({processor}), loopback,"
         f" Spark {spark_versions(minor)[0]}, Java {jdk}, {date.today()}"

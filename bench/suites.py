@@ -31,11 +31,11 @@ class Job:
     # The share of the job that is run first, untimed, for the JIT compiler's sake.
     warm_up: float = 0.25
 
-    def scaled(self, scale: float) -> "Job":
+    def scaled(self, scale: float) -> Job:
         """The same job with fewer or more rows in each task."""
         return replace(self, rows=round(self.rows * scale), scale_factor=self.scale_factor * scale)
 
-    def warming(self) -> "Job":
+    def warming(self) -> Job:
         """Fewer map tasks, each at full size, so that they take the timed run's paths."""
         return replace(self.scaled(self.warm_up), maps=max(2, round(self.maps * self.warm_up)))
 

@@ -14,7 +14,7 @@ object Spark {
     .getOrElse(sys.error(s"$home/jars has no spark-core jar"))
 
   val minor: String = s"${release._1}.${release._2}"
-  val scala: String = if (scalaBinary == "2.12") "2.12.20" else "2.13.18"
+  val scala: String = if (scalaBinary == "2.12") "2.12.21" else "2.13.18"
 
   /** The version of Hadoop that this Spark comes with. */
   val hadoop: String = jars
@@ -27,6 +27,13 @@ object Spark {
     val home = sys.process.Process(Seq("scripts/spark-home"), None, "FARO_SPARK" -> "3.5").!!
     (file(home.trim) / "jars" * "*.jar").get.sorted
   }
+
+  /** The JDK and the Python for tests, which are fetched if need be. See `sbt/sbt`. */
+  lazy val testJdk: String = sys.env.getOrElse("FARO_TEST_JDK", newest("jdk"))
+  lazy val testPython: String = newest("python")
+
+  private def newest(tool: String) =
+    sys.process.Process(Seq(s"scripts/newest-$tool", minor)).!!.trim
 
   /** The oldest Java that this Spark runs on. */
   val java: String = if (release._1 < 4) "8" else "17"
@@ -44,7 +51,7 @@ object Spark {
     }
   }
 
-  /** The options that spark-submit gives a JVM, without which Spark fails on Java 17. */
+  /** The options that spark-submit gives a JVM, without which Spark fails from Java 17 on. */
   def jvmOptions: Seq[String] = {
     val launcher = jars.filter(_.getName.startsWith("spark-launcher")).map(_.toURI.toURL)
     val loader = new _root_.java.net.URLClassLoader(launcher.toArray, null)

@@ -28,18 +28,17 @@ final class Launcher {
   private final String binary;
 
   Launcher(Map<String, String> settings, Consumer<String> warn) {
-    settings.forEach(
-        (key, value) -> {
-          if (!key.startsWith(Supervisor.PREFIX)) {
-            return;
-          }
-          String name = key.substring(Supervisor.PREFIX.length());
-          if (!KEYS.contains(name)) {
-            warn.accept(key + " is ignored: after " + Supervisor.PREFIX + " comes one of " + KEYS);
-          } else if (value != null && !value.trim().isEmpty()) {
-            flags.put(name, value.trim());
-          }
-        });
+    settings.forEach((key, value) -> {
+      if (!key.startsWith(Supervisor.PREFIX)) {
+        return;
+      }
+      String name = key.substring(Supervisor.PREFIX.length());
+      if (!KEYS.contains(name)) {
+        warn.accept(key + " is ignored: after " + Supervisor.PREFIX + " comes one of " + KEYS);
+      } else if (value != null && !value.trim().isEmpty()) {
+        flags.put(name, value.trim());
+      }
+    });
     binary = flags.remove("binary");
   }
 

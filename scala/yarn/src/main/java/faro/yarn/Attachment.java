@@ -90,12 +90,11 @@ final class Attachment implements AutoCloseable {
       Announcer announcer = new Announcer(handler, this::announce, telling);
       Fields.set(TransportServer.class, "appRpcHandler", server, announcer);
       registered(name -> true)
-          .forEach(
-              (name, executors) -> {
-                if (hasFiles(executors)) {
-                  update(name, executors);
-                }
-              });
+          .forEach((name, executors) -> {
+            if (hasFiles(executors)) {
+              update(name, executors);
+            }
+          });
       daemon.start();
     }
   }
@@ -145,12 +144,11 @@ final class Attachment implements AutoCloseable {
   /** The executors that Spark's service has for some applications. */
   private Map<String, Map<String, ExecutorShuffleInfo>> registered(Predicate<String> wanted) {
     Map<String, Map<String, ExecutorShuffleInfo>> found = new HashMap<>();
-    registered.forEach(
-        (id, executor) -> {
-          if (wanted.test(id.appId)) {
-            found.computeIfAbsent(id.appId, name -> new HashMap<>()).put(id.execId, executor);
-          }
-        });
+    registered.forEach((id, executor) -> {
+      if (wanted.test(id.appId)) {
+        found.computeIfAbsent(id.appId, name -> new HashMap<>()).put(id.execId, executor);
+      }
+    });
     return found;
   }
 

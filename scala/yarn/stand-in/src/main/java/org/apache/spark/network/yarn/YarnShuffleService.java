@@ -83,11 +83,10 @@ public class YarnShuffleService extends AuxiliaryService {
         DBProvider.initDB(DBBackend.LEVELDB, database("secrets"), version, new ObjectMapper());
     try (DBIterator entries = secrets.iterator()) {
       entries.seek(SECRET_OF.getBytes(UTF_8));
-      entries.forEachRemaining(
-          entry ->
-              secretManager.registerApp(
-                  new String(entry.getKey(), UTF_8).substring(SECRET_OF.length()),
-                  new String(entry.getValue(), UTF_8)));
+      entries.forEachRemaining(entry ->
+          secretManager.registerApp(
+              new String(entry.getKey(), UTF_8).substring(SECRET_OF.length()),
+              new String(entry.getValue(), UTF_8)));
     }
   }
 
