@@ -70,8 +70,8 @@ class FaultSuite extends AnyFunSuite {
     }
   }
 
-  for ((transport, compression) <- Seq("socket" -> "off", "fabric" -> "on")) {
-    test(s"over the $transport, with compression $compression, faults cost only reruns") {
+  for ((transport, compression, tags) <- Seq(("socket", "off", Nil), ("fabric", "on", Seq(Slow)))) {
+    test(s"over the $transport, with compression $compression, faults cost only reruns", tags: _*) {
       FaultyCluster.run(transport, compress = compression == "on") { cluster =>
         val faults = new Faults(cluster, new Random(1))
         (faults.quick :+ faults.freeze :+ faults.kill).foreach(_.inflict())

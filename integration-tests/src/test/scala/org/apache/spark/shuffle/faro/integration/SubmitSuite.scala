@@ -60,13 +60,14 @@ class SubmitSuite extends AnyFunSuite {
     }
   }
 
-  test(s"--packages and one flag are enough $Where", Brief) {
+  test(s"--packages and one flag are enough $Where", Brief, Slow) {
     assertShuffles(ExecutorsLoadJarsFirst, asPackage)
   }
 
   test(
     "extraClassPath and one flag are enough on a cluster, where a slip gets one warning",
-    Brief) {
+    Brief,
+    Slow) {
     val slip = settings(Seq("spark.shuffle.faro.tranport" -> "fabric"))
     val outcome = assertShuffles(onCluster = true, onClassPath(Jar) ++ slip)
     assert(outcome.mentions("Did you mean spark.shuffle.faro.transport?") == 1)

@@ -24,6 +24,8 @@ abstract class SparksShuffleSuite(transport: String) extends ShuffleSuite {
   }
 }
 
-class SparksShuffleSuiteOnSockets extends SparksShuffleSuite("socket")
+class SparksShuffleSuiteOnSockets extends SparksShuffleSuite("socket") {
+  override def tags: Map[String, Set[String]] = testNames.map(_ -> Set(Slow.name)).toMap
+}
 
 class SparksShuffleSuiteOnFabric extends SparksShuffleSuite("fabric")
