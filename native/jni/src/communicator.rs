@@ -6,7 +6,7 @@ use borsh::BorshDeserialize;
 use faro_collective::{Error, Group, Options, Outcome, Request, Status};
 use faro_engine::Peer;
 use faro_proto::Incarnation;
-use jni::objects::{JByteArray, JClass, JIntArray, JObject, JObjectArray, JString};
+use jni::objects::{JByteArray, JClass, JIntArray, JObject, JString};
 use jni::refs::IntoAuto;
 use jni::sys::{jboolean, jint, jlong};
 use jni::{Env, EnvUnowned};
@@ -14,7 +14,7 @@ use jni::{Env, EnvUnowned};
 use crate::engine::ENGINES;
 use crate::guard::{Exception, Result, guard};
 use crate::handles::Handles;
-use crate::message;
+use crate::{jvm, message};
 
 /// The requests belong to their group, so that those that Java never waits for go with it.
 struct Communicator {
@@ -64,13 +64,6 @@ fn pattern(source: jint, tag: jint) -> (Option<usize>, Option<u32>) {
 fn report(env: &Env, status: Status, envelope: &JIntArray) -> Result<()> {
     let values = [status.source as jint, status.tag as jint, status.length as jint];
     Ok(envelope.set_region(env, 0, &values)?)
-}
-
-fn array<'local>(env: &mut Env<'local>, bytes: &[u8]) -> Result<JByteArray<'local>> {
-    if jint::try_from(bytes.len()).is_err() {
-        return Err(Exception::io(format!("{} bytes do not fit a Java array", bytes.len())));
-    }
-    Ok(env.byte_array_from_slice(bytes)?)
 }
 
 #[unsafe(no_mangle)]
@@ -220,15 +213,15 @@ extern "system" fn Java_faro_Request_poll<'local>(
             Outcome::Found(status) => report(env, status, &envelope).map(|()| Vec::new())?,
             Outcome::Message(status, bytes) => report(env, status, &envelope).map(|()| bytes)?,
             Outcome::Parts(parts) => {
-                let all = JObjectArray::<JByteArray>::new(env, parts.len(), JByteArray::null())?;
+                let all = jvm::byte_arrays(env, parts.len())?;
                 for (rank, part) in parts.iter().enumerate() {
-                    let part = array(env, part)?.auto();
+                    let part = jvm::bytes(env, part)?.auto();
                     all.set_element(env, rank, &part)?;
                 }
                 return Ok(all.into());
             }
         };
-        Ok(array(env, &bytes)?.into())
+        Ok(jvm::bytes(env, &bytes)?.into())
     })
 }
 

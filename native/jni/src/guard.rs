@@ -6,6 +6,8 @@ use jni::errors::ErrorPolicy;
 use jni::strings::{JNIStr, JNIString};
 use jni::{Env, EnvUnowned, jni_str};
 
+use crate::jvm;
+
 /// A Java exception, about to be thrown.
 #[derive(Debug)]
 pub struct Exception {
@@ -56,10 +58,7 @@ impl<T: Default> ErrorPolicy<T, Exception> for Throw {
         (): &mut (),
         exception: Exception,
     ) -> jni::errors::Result<T> {
-        // An exception that the JVM itself raised says more than ours would.
-        if !env.exception_check() {
-            let _ = env.throw_new(exception.class, JNIString::from(exception.message));
-        }
+        jvm::throw(env, exception.class, &JNIString::from(exception.message));
         Ok(T::default())
     }
 

@@ -12,6 +12,8 @@ use jni::sys::{jint, jlong};
 use jni::{Env, jni_sig, jni_str};
 use once_cell::sync::OnceCell;
 
+use crate::jvm;
+
 /// A method of the interface, which is looked up once.
 struct Method {
     name: &'static JNIStr,
@@ -44,16 +46,15 @@ impl<'local> JavaHost<'_, 'local> {
         arguments: [JValue; N],
     ) -> Result<JValueOwned<'local>> {
         let mut env = self.env.borrow_mut();
-        #[expect(clippy::disallowed_methods, reason = "the result is kept")]
-        let id = method.id.get_or_try_init(|| {
-            env.get_method_id(jni_str!("faro/NativeWriter$Host"), method.name, &method.signature)
-        });
+        let owner = jni_str!("faro/NativeWriter$Host");
+        let look_up = || jvm::method(&env, owner, method.name, method.signature.sig());
+        let &id = method.id.get_or_try_init(look_up).map_err(|_| WriteError::Host)?;
         let arguments = arguments.map(|argument| argument.as_jni());
         // SAFETY: Java's types make the object a `Host`, whose class lives as long as this library,
         // and each call in this file passes what its method's signature says.
-        let called = id.and_then(|&id| unsafe {
+        let called = unsafe {
             env.call_method_unchecked(self.object, id, method.signature.ret(), &arguments)
-        });
+        };
         called.map_err(|_| WriteError::Host)
     }
 
@@ -93,7 +94,9 @@ impl Host for JavaHost<'_, '_> {
     fn spill_path(&self) -> Result<PathBuf> {
         let path = self.call(&SPILL_PATH, [])?.l();
         let env = self.env.borrow();
-        let path = path.and_then(|path| env.cast_local::<JString>(path)?.try_to_string(&env));
+        // SAFETY: the method's signature says that it returns a `String`.
+        let path = path.map(|path| unsafe { JString::from_raw(&env, path.into_raw()) });
+        let path = path.and_then(|path| path.try_to_string(&env));
         path.map(PathBuf::from).map_err(|_| WriteError::Host)
     }
 

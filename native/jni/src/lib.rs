@@ -9,6 +9,7 @@ mod engine;
 mod guard;
 mod handles;
 mod host;
+mod jvm;
 mod logging;
 mod message;
 mod reader;

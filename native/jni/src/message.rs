@@ -9,6 +9,7 @@ use jni::Env;
 use jni::objects::JByteArray;
 
 use crate::guard::{Exception, Result};
+use crate::jvm;
 
 /// The value in `message`.
 pub fn decode<T: BorshDeserialize>(env: &Env, message: &JByteArray) -> Result<T> {
@@ -22,7 +23,7 @@ pub fn encode<'local>(
     env: &mut Env<'local>,
     value: &impl BorshSerialize,
 ) -> Result<JByteArray<'local>> {
-    Ok(env.byte_array_from_slice(&frame::encode(value))?)
+    jvm::bytes(env, &frame::encode(value))
 }
 
 /// A peer's address, from the text of its IP address and its port.

@@ -2,7 +2,7 @@ package org.apache.spark.shuffle.faro.integration
 
 import org.scalatest.Tag
 
-/** Left to `make test-all`, unless it is also `Brief` and Spark is 3.5. */
+/** Left out of `make test-full`. If it is also `Brief`, the brief runs still have it. */
 object Slow extends Tag("Slow")
 
 /** Run on every Spark version, with the newest JDK that it allows. */
