@@ -99,6 +99,8 @@ lazy val spark = project
       IO.writeLines(properties, Seq(s"version=${version.value}", s"spark=${Spark.minor}"))
       Seq(properties)
     },
+    // The build's JDK has methods that a cluster's may lack.
+    Compile / compile / scalacOptions ++= Seq("-release", Spark.java),
     moduleName := s"faro-spark-${Spark.minor}",
     projectInfo ~= (_.withNameFormal("Faro")),
     description := "A native shuffle engine for Apache Spark",

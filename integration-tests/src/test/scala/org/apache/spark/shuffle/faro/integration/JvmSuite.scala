@@ -52,6 +52,15 @@ class JvmSuite extends AnyFunSuite {
     }
   }
 
+  test("a foreign context class loader is ignored, and a full heap hides no failure", Brief) {
+    val outcome =
+      launch(withoutSpark() ++ Seq("-Xmx24m", "faro.integration.Hardships", s"${temporary()}"))
+    assert(outcome.status == 0 && outcome("spill") == "returned", outcome)
+    assert(outcome("failed spill") == "java.io.IOException")
+    assert(outcome("failed spill on a full heap") == "java.lang.OutOfMemoryError")
+    assert(outcome("receive on a full heap") == "java.lang.OutOfMemoryError")
+  }
+
   test("the library path comes before the jar's copy") {
     val directory = temporary()
     editedJar(folder => Files.copy(bundledLibrary(folder), directory.resolve("libfaro.so")))

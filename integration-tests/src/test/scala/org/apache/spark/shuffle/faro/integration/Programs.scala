@@ -58,10 +58,14 @@ object Programs extends Assertions {
       transport: String,
       fallback: Boolean,
       jar: String = Applications.Jar,
-      options: Seq[String] = Nil): Seq[String] = {
-    val classes = Seq(jar, Applications.TestClasses).mkString(File.pathSeparator)
-    (Java +: Applications.QuickJvm) ++ Seq("-cp", classes) ++ options ++
+      options: Seq[String] = Nil): Seq[String] =
+    withoutSpark(jar) ++ options ++
       Seq("faro.integration.Probe", temporary().toString, transport, fallback.toString)
+
+  /** `java`, with only Faro's jar and the tests' classes. */
+  def withoutSpark(jar: String = Applications.Jar): Seq[String] = {
+    val classes = Seq(jar, Applications.TestClasses).mkString(File.pathSeparator)
+    (Java +: Applications.QuickJvm) ++ Seq("-cp", classes)
   }
 
   /** The command that runs `job.py`, with the settings in `conf/` and then `options`. */
