@@ -17,6 +17,27 @@ public final class NativeLibrary {
    * @throws UnsatisfiedLinkError on every call, if neither copy loads
    */
   public static synchronized String load() {
+    loadOnce();
+    if (failure != null) {
+      throw failure;
+    }
+    return origin;
+  }
+
+  /** Starts loading on another thread. A failure is kept for whoever calls {@link #load}. */
+  public static synchronized void loadAhead() {
+    if (origin != null) {
+      return;
+    }
+    new Thread("faro-load") {
+      @Override
+      public void run() {
+        loadOnce();
+      }
+    }.start();
+  }
+
+  private static synchronized void loadOnce() {
     if (origin == null && failure == null) {
       try {
         System.loadLibrary(NAME);
@@ -34,10 +55,6 @@ public final class NativeLibrary {
         }
       }
     }
-    if (failure != null) {
-      throw failure;
-    }
-    return origin;
   }
 
   private static void loadBundled() throws IOException {

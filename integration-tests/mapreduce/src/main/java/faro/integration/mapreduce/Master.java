@@ -50,7 +50,7 @@ final class Master {
     int maps = job.conf.getNumMapTasks();
     int last = Math.min(maps, finished + job.conf.getInt("rig.mapsAtOnce", maps));
     while (finished < last) {
-      announce(job.attempt(TaskType.MAP, finished++, 0), Status.SUCCEEDED);
+      finish(finished++);
     }
     for (TaskAttemptID failed : reducer.getFetchFailedMaps().toArray(new TaskAttemptID[0])) {
       if (failed != null && reported.add(failed.getTaskID().getId() + "_" + failed.getId())) {
@@ -59,6 +59,15 @@ final class Master {
     }
     return new MapTaskCompletionEventsUpdate(
         events.subList(first, events.size()).toArray(new TaskCompletionEvent[0]), false);
+  }
+
+  /** The map {@code rig.givenUp} fails for good, and two attempts of {@code rig.twice} succeed. */
+  private void finish(int map) {
+    boolean fails = map == job.conf.getInt("rig.givenUp", -1);
+    announce(job.attempt(TaskType.MAP, map, 0), fails ? Status.TIPFAILED : Status.SUCCEEDED);
+    if (map == job.conf.getInt("rig.twice", -1)) {
+      announce(job.attempt(TaskType.MAP, map, 1), Status.SUCCEEDED);
+    }
   }
 
   private void rerun(TaskAttemptID map) {

@@ -36,6 +36,8 @@ final class Reducers {
   private final CRC32 digest = new CRC32();
   private long records;
   private long copyNanos;
+  private int fetchers;
+  private volatile String progress = "";
 
   Reducers(Shape job) {
     this.job = job;
@@ -59,6 +61,8 @@ final class Reducers {
     counters.forEach(group -> group.forEach(it -> answer.put(it.getName(), it.getValue())));
     answer.put("rows", records + " with CRC " + digest.getValue());
     answer.put("reported", String.join(",", reported));
+    answer.put("progress", progress);
+    answer.put("fetchers", fetchers);
     answer.put("copyNanos", copyNanos);
   }
 
@@ -74,6 +78,11 @@ final class Reducers {
     TaskStatus status = (TaskStatus) statusField.get(task);
     Progress copyPhase =
         new Progress() {
+          @Override
+          public void setStatus(String line) {
+            progress = line;
+          }
+
           @Override
           public void complete() {
             copyNanos += System.nanoTime();
@@ -127,6 +136,9 @@ final class Reducers {
                       : counters.findCounter((String) arguments[0], (String) arguments[1]);
               if (method.getName().equals("incrCounter")) {
                 counter.increment((long) arguments[arguments.length - 1]);
+              } else if (counter.getName().equals("WRONG_MAP")) {
+                // Each fetcher looks this counter up as it is made.
+                fetchers++;
               }
               return counter;
             });

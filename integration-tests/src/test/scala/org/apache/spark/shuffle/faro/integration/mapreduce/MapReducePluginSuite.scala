@@ -100,10 +100,28 @@ class MapReducePluginSuite extends AnyFunSuite with BeforeAndAfterAll {
   }
 
   test("maps that finish late are waited for, and an obsolete attempt is not fetched") {
-    val job = new Job(4, "1000", reducers = 1).withSecondAttempts()
+    val job = new Job(6, "1000", reducers = 1).withSecondAttempts()
     Files.delete(cluster.output(2))
     val answer = job.reduce(Map("rig.mapsAtOnce" -> "2", "rig.obsolete" -> "2"))
     assert(answer("reported") == "" && answer("FAILED_SHUFFLE") == "0")
+    assert(answer("progress").matches(".*copy rate\\([2-5] of 6 at .*"))
+  }
+
+  test("a map that succeeds twice is merged once, and one that is given up is not waited for") {
+    val job = new Job(6, "1000,0", Map("rig.givenUp" -> "3"), reducers = 1).withSecondAttempts()
+    val byHttp = Lenient + (s"${Faro}service.port" -> "13571")
+    assertMovedBy(job.reduce(Map("rig.twice" -> "2")), "FARO_SOCKET")
+    assertMovedBy(job.reduce(byHttp + ("rig.twice" -> "2")), "HTTP")
+  }
+
+  test("each node that appears brings another fetcher, up to the job's limit") {
+    val nodes = (1 to 4).map(it => s"http://127.0.0.1:$it").mkString(",")
+    val job = new Job(6, "1000", reducers = 1)
+    for ((allowed, expected) <- Seq(3 -> 3, 9 -> 4)) {
+      val copies = "mapreduce.reduce.shuffle.parallelcopies" -> s"$allowed"
+      val late = Map("rig.nodes" -> nodes, "rig.mapsAtOnce" -> "2", copies)
+      assert(job.reduce(late)("fetchers") == s"$expected")
+    }
   }
 
   for ((name, kind, tags) <- Seq(

@@ -1,5 +1,6 @@
 package org.apache.hadoop.mapreduce.task.reduce;
 
+import faro.NativeLibrary;
 import faro.mapreduce.Settings;
 import java.io.IOException;
 import java.util.ArrayList;
@@ -39,6 +40,7 @@ public final class FaroShuffle<K, V> implements ShuffleConsumerPlugin<K, V>, Exc
       stock.init(context);
       return stock.run();
     }
+    NativeLibrary.loadAhead();
     JobConf job = context.getJobConf();
     Settings settings = new Settings(job);
     scheduler = new FaroScheduler<>(context, this);
@@ -50,10 +52,9 @@ public final class FaroShuffle<K, V> implements ShuffleConsumerPlugin<K, V>, Exc
     // First, so that the finished maps are known by the time that the engine has started.
     events.start();
     MergeManager<K, V> merger;
-    // The engine stops before the merge, which then has the container's memory to itself.
-    try (Daemons daemons = new Daemons(context, settings)) {
+    try {
       merger = newMerger();
-      copy(daemons, merger);
+      copy(settings, merger);
     } finally {
       events.shutDown();
       scheduler.close();
@@ -91,21 +92,34 @@ public final class FaroShuffle<K, V> implements ShuffleConsumerPlugin<K, V>, Exc
         context.getMapOutputFile());
   }
 
-  private void copy(Daemons daemons, MergeManager<K, V> merger)
+  private void copy(Settings settings, MergeManager<K, V> merger)
       throws IOException, InterruptedException {
     JobConf job = context.getJobConf();
     ShuffleClientMetrics metrics = ShuffleClientMetrics.create(context.getReduceId(), job);
+    // The engine stops before the merge, which then has the container's memory to itself.
+    try (Daemons daemons = new Daemons(context, settings)) {
+      runFetchers(daemons, merger, metrics);
+    }
+  }
+
+  private void runFetchers(Daemons daemons, MergeManager<K, V> merger, ShuffleClientMetrics metrics)
+      throws IOException, InterruptedException {
+    int most = context.getJobConf().getInt(MRJobConfig.SHUFFLE_PARALLEL_COPIES, 5);
     List<Fetcher<K, V>> fetchers = new ArrayList<>();
     try {
-      while (fetchers.size() < job.getInt(MRJobConfig.SHUFFLE_PARALLEL_COPIES, 5)) {
-        Fetcher<K, V> fetcher =
-            new FaroFetcher<>(context, daemons, scheduler, merger, metrics, this);
-        fetchers.add(fetcher);
-        fetcher.start();
-      }
-      while (!scheduler.waitUntilDone(PROGRESS_MILLIS)) {
-        context.getReporter().progress();
-        throwIfFailed();
+      // Only the wait lets go of the lock, so no new node or failure goes unnoticed.
+      synchronized (scheduler) {
+        do {
+          context.getReporter().progress();
+          throwIfFailed();
+          // A node has one fetcher at a time, so more would be idle.
+          while (fetchers.size() < Math.min(most, Math.max(1, scheduler.nodeCount()))) {
+            Fetcher<K, V> fetcher =
+                new FaroFetcher<>(context, daemons, scheduler, merger, metrics, this);
+            fetchers.add(fetcher);
+            fetcher.start();
+          }
+        } while (!scheduler.waitUntilDone(PROGRESS_MILLIS));
       }
     } finally {
       for (Fetcher<K, V> fetcher : fetchers) {

@@ -92,7 +92,7 @@ final class SegmentCopier<K, V> {
     }
     long start = lastEnd;
     lastEnd = Time.monotonicNow();
-    scheduler.copiedByFaro(host, stored, start, lastEnd, output);
+    scheduler.copied(host, stored, start, lastEnd, output);
     metrics.successFetch();
     return true;
   }
