@@ -86,7 +86,15 @@ lazy val faro = project
   // Only the Spark jar is of use to `--packages`.
   .settings(publishM2 / aggregate := false, publishM2 := (spark / publishM2).value)
 
-lazy val core = project.in(file("scala/core")).settings(plainJava)
+lazy val core = project
+  .in(file("scala/core"))
+  .settings(plainJava)
+  .settings(Compile / sourceGenerators += Def.task {
+    val source = (Compile / sourceManaged).value / "faro" / "Release.java"
+    val constant = s"""static final String VERSION = "${version.value}";"""
+    IO.write(source, s"package faro; final class Release { $constant }")
+    Seq(source)
+  })
 
 lazy val spark = project
   .in(file("scala/spark"))

@@ -10,6 +10,7 @@ mod guard;
 mod handles;
 mod host;
 mod jvm;
+mod library;
 mod logging;
 mod message;
 mod reader;

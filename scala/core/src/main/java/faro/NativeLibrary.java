@@ -14,7 +14,8 @@ public final class NativeLibrary {
   /**
    * Loads the library, once, and returns where it came from.
    *
-   * @throws UnsatisfiedLinkError on every call, if neither copy loads
+   * @throws UnsatisfiedLinkError on every call, if neither copy loads, or the system's is from
+   *     another release
    */
   public static synchronized String load() {
     loadOnce();
@@ -40,20 +41,45 @@ public final class NativeLibrary {
   private static synchronized void loadOnce() {
     if (origin == null && failure == null) {
       try {
-        System.loadLibrary(NAME);
-        origin = "the library path";
-      } catch (UnsatisfiedLinkError system) {
-        try {
-          loadBundled();
-          origin = "the jar";
-        } catch (IOException | UnsatisfiedLinkError bundled) {
-          failure =
-              new UnsatisfiedLinkError(
-                  String.format(
-                      "libfaro.so loads neither from the library path (%s) nor from the jar (%s)",
-                      system.getMessage(), bundled.getMessage()));
-        }
+        origin = loadEither();
+      } catch (UnsatisfiedLinkError cause) {
+        failure = cause;
       }
+    }
+  }
+
+  private static String loadEither() {
+    try {
+      System.loadLibrary(NAME);
+    } catch (UnsatisfiedLinkError system) {
+      try {
+        loadBundled();
+        return "the jar";
+      } catch (IOException | UnsatisfiedLinkError bundled) {
+        throw new UnsatisfiedLinkError(
+            String.format(
+                "libfaro.so loads neither from the library path (%s) nor from the jar (%s)",
+                system.getMessage(), bundled.getMessage()));
+      }
+    }
+    checkRelease();
+    return "the library path";
+  }
+
+  /** The jar's copy cannot take over from a wrong one: a method would bind to either of the two. */
+  private static void checkRelease() {
+    String found;
+    try {
+      found = new Message(release()).getString();
+    } catch (UnsatisfiedLinkError missing) {
+      found = "unknown";
+    }
+    if (!found.equals(Release.VERSION)) {
+      throw new UnsatisfiedLinkError(
+          String.format(
+              "the release of the libfaro.so on the library path is %s, and the jar's is %s:"
+                  + " replace that file, or remove it to use the jar's copy",
+              found, Release.VERSION));
     }
   }
 
@@ -62,4 +88,7 @@ public final class NativeLibrary {
       System.load(copy.path.toString());
     }
   }
+
+  /** Every release must keep this as it is. */
+  private static native byte[] release();
 }

@@ -3,6 +3,7 @@ package org.apache.spark.shuffle.faro.integration
 import java.io.{InterruptedIOException, IOException}
 import java.lang.management.ManagementFactory
 import java.net.{InetAddress, ServerSocket}
+import java.nio.charset.StandardCharsets.ISO_8859_1
 import java.nio.file.Files
 import javax.management.ObjectName
 
@@ -66,6 +67,21 @@ class JvmSuite extends AnyFunSuite {
     editedJar(folder => Files.copy(bundledLibrary(folder), directory.resolve("libfaro.so")))
     val outcome = launch(probe("socket", fallback = false), "LD_LIBRARY_PATH" -> directory.toString)
     assert(outcome("loaded from") == "the library path" && outcome("socket.bytes") == "3000000")
+  }
+
+  test("a library on the path that is from another release is refused, with both versions") {
+    val version = sys.props("faro.package").split(':').last
+    val other = version.replaceAll("\\d", "9")
+    val directory = temporary()
+    val jar = editedJar { folder =>
+      Files.copy(bundledLibrary(folder), directory.resolve("libfaro.so"))
+      val loader = folder.resolve("NativeLibrary.class")
+      val bytes = new String(Files.readAllBytes(loader), ISO_8859_1)
+      Files.write(loader, bytes.replace(version, other).getBytes(ISO_8859_1))
+    }
+    val outcome = launch(probe("socket", fallback = false, jar), "LD_LIBRARY_PATH" -> s"$directory")
+    assert(outcome.status != 0)
+    assert(outcome.mentions(s"library path is $version, and the jar's is $other") == 1, outcome)
   }
 
   test(
