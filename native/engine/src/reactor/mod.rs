@@ -315,7 +315,7 @@ impl Reactor {
         if now - self.files_closed >= FILE_LIFETIME {
             self.files_closed = now;
             let caches = Arc::clone(&self.shared.caches);
-            self.shared.workers.submit(None, None, move || caches.close_files());
+            self.shared.workers.submit(None, None, move || caches.refresh());
         }
     }
 }

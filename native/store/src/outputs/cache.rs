@@ -104,6 +104,16 @@ impl Caches {
         self.files.clear();
     }
 
+    /// Closes the files, and empties the page cache if it is full. What keeps its contents under a
+    /// long scan would also keep a finished shuffle's pages from ever giving way to the next one's.
+    pub fn refresh(&self) {
+        self.close_files();
+        // Its shards fill unevenly.
+        if self.pages.weight() > self.pages.capacity() / 8 * 7 {
+            self.pages.clear();
+        }
+    }
+
     /// How many files are cached.
     pub fn open_files(&self) -> usize {
         self.files.len()
@@ -112,5 +122,30 @@ impl Caches {
     /// How many bytes of indexes and checksums are cached.
     pub fn index_bytes(&self) -> u64 {
         self.pages.weight()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refresh_lets_the_next_shuffle_into_a_full_cache_and_leaves_it_there() {
+        let caches = Caches::new(&Budget::split(256 << 20, 256 << 10).unwrap(), 8).unwrap();
+        let page = Arc::new(Page { offsets: [0; 256].into(), checksums: Checksums::Absent });
+        let key = |shuffle, map| {
+            (OutputKey { executor: 0, shuffle: ShuffleId(shuffle), map: MapId(map) }, 0, None)
+        };
+        let room = caches.pages.capacity() / PageBytes.weight(&key(0, 0), &page);
+        let misses = |shuffle, maps| {
+            let missing = (0..maps).map(|map| key(shuffle, map));
+            let missing = missing.filter(|key| caches.pages.get(key).is_none());
+            missing.map(|key| caches.pages.insert(key, Arc::clone(&page))).count() as u64
+        };
+        misses(0, 2 * room);
+        caches.refresh();
+        misses(1, room * 2 / 3);
+        caches.refresh();
+        assert!(misses(1, room * 2 / 3) < room / 100);
     }
 }
