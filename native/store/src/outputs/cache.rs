@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use faro_memory::{Budget, Pool};
 use faro_proto::{ChecksumAlgorithm, MapId, ShuffleId};
-use quick_cache::Weighter;
 use quick_cache::sync::Cache;
+use quick_cache::{DefaultHashBuilder, Lifecycle, Weighter};
 
 use super::neighbours::STRETCH;
 use super::{DataFile, ReadError};
@@ -48,10 +48,23 @@ impl Weighter<PageKey, Arc<Page>> for PageBytes {
     }
 }
 
+/// Whether a page has had to make room for another.
+#[derive(Clone, Default)]
+pub(super) struct Overflow(Arc<AtomicBool>);
+
+impl Lifecycle<PageKey, Arc<Page>> for Overflow {
+    type RequestState = ();
+
+    fn on_evict_cold(&self, (): &mut (), _: PageKey, _: Arc<Page>) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
 /// The caches. Every reducer scans all the maps in order, which would empty a least-recently-used
 /// cache that is slightly too small; these keep most of their contents under such a scan.
 pub struct Caches {
-    pub(super) pages: Cache<PageKey, Arc<Page>, PageBytes>,
+    pub(super) pages: Cache<PageKey, Arc<Page>, PageBytes, DefaultHashBuilder, Overflow>,
+    overflow: Overflow,
     files: Cache<OutputKey, Arc<DataFile>>,
     /// What open files keep their next small blocks in.
     pub(super) stretches: Arc<Pool>,
@@ -62,8 +75,11 @@ impl Caches {
     /// Caches within their shares of `budget`, with at most `descriptors` open files.
     pub fn new(budget: &Budget, descriptors: usize) -> io::Result<Self> {
         let Budget { index_bytes, read_ahead_bytes, .. } = *budget;
+        let (items, overflow) = (index_bytes / 4096, Overflow::default());
+        let hasher = DefaultHashBuilder::default();
         Ok(Self {
-            pages: Cache::with_weighter(index_bytes / 4096, index_bytes as u64, PageBytes),
+            pages: Cache::with(items, index_bytes as u64, PageBytes, hasher, overflow.clone()),
+            overflow,
             files: Cache::new(descriptors),
             stretches: Pool::new((read_ahead_bytes / STRETCH).min(descriptors), STRETCH)?,
             executors: AtomicU64::new(0),
@@ -104,12 +120,11 @@ impl Caches {
         self.files.clear();
     }
 
-    /// Closes the files, and empties the page cache if it is full. What keeps its contents under a
-    /// long scan would also keep a finished shuffle's pages from ever giving way to the next one's.
+    /// Closes the files, and empties the page cache if it has overflowed since the last call. What
+    /// keeps its contents under a long scan would also keep a finished shuffle's pages for ever.
     pub fn refresh(&self) {
         self.close_files();
-        // Its shards fill unevenly.
-        if self.pages.weight() > self.pages.capacity() / 8 * 7 {
+        if self.overflow.0.swap(false, Ordering::Relaxed) {
             self.pages.clear();
         }
     }
@@ -144,8 +159,9 @@ mod tests {
         };
         misses(0, 2 * room);
         caches.refresh();
-        misses(1, room * 2 / 3);
+        assert_eq!(caches.index_bytes(), 0);
+        misses(1, room / 2);
         caches.refresh();
-        assert!(misses(1, room * 2 / 3) < room / 100);
+        assert_eq!(misses(1, room / 2), 0);
     }
 }
