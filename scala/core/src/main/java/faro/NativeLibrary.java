@@ -33,7 +33,11 @@ public final class NativeLibrary {
     new Thread("faro-load") {
       @Override
       public void run() {
-        loadOnce();
+        try {
+          loadOnce();
+        } catch (RuntimeException | Error unexpected) {
+          // `load` meets it again. Uncaught here, it would end a container with no report.
+        }
       }
     }.start();
   }
