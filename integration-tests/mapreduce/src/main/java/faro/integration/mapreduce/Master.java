@@ -45,11 +45,15 @@ final class Master {
                 method.getName().equals("statusUpdate") ? found : eventsFrom((int) arguments[1]));
   }
 
-  /** Up to {@code rig.mapsAtOnce} more maps finish each time that the reducer asks. */
+  /**
+   * Up to {@code rig.mapsAtOnce} more maps finish each time that the reducer asks. The last of
+   * several batches waits until the reducer has reported some progress.
+   */
   private MapTaskCompletionEventsUpdate eventsFrom(int first) {
     int maps = job.conf.getNumMapTasks();
     int last = Math.min(maps, finished + job.conf.getInt("rig.mapsAtOnce", maps));
-    while (finished < last) {
+    boolean waits = last == maps && finished > 0 && !reducer.getStateString().endsWith("copied.");
+    while (!waits && finished < last) {
       finish(finished++);
     }
     for (TaskAttemptID failed : reducer.getFetchFailedMaps().toArray(new TaskAttemptID[0])) {

@@ -24,6 +24,7 @@ import org.apache.hadoop.mapreduce.MRConfig;
 import org.apache.hadoop.mapreduce.TaskCounter;
 import org.apache.hadoop.mapreduce.TaskType;
 import org.apache.hadoop.mapreduce.security.token.JobTokenSecretManager;
+import org.apache.hadoop.mapreduce.task.reduce.SchedulerHistory;
 import org.apache.hadoop.mapreduce.task.reduce.Shuffle;
 import org.apache.hadoop.util.Progress;
 import org.apache.hadoop.util.ReflectionUtils;
@@ -66,9 +67,31 @@ final class Reducers {
     answer.put("copyNanos", copyNanos);
   }
 
+  /** Plays seeded histories to Hadoop's scheduler, or with {@code rig.faro} to Faro's. */
+  void schedule(Map<String, Object> answer) throws Exception {
+    boolean isFaro = job.conf.getBoolean("rig.faro", false);
+    for (int seed = 0; seed < 200; seed++) {
+      // A reducer's health is judged by its own counters.
+      answer.put(
+          "seed " + seed, new SchedulerHistory(new Reducers(job).context(0), isFaro).play(seed));
+    }
+  }
+
   /** The copy phase is timed from before the plugin's class is loaded. */
   @SuppressWarnings("unchecked")
   private RawKeyValueIterator shuffle(int partition) throws Exception {
+    JobConf conf = job.conf;
+    ShuffleConsumerPlugin.Context<Object, Object> context = context(partition);
+    copyNanos -= System.nanoTime();
+    ShuffleConsumerPlugin<Object, Object> plugin =
+        (ShuffleConsumerPlugin<Object, Object>)
+            ReflectionUtils.newInstance(
+                conf.getClass(MRConfig.SHUFFLE_CONSUMER_PLUGIN, Shuffle.class), conf);
+    plugin.init(context);
+    return plugin.run();
+  }
+
+  private ShuffleConsumerPlugin.Context<Object, Object> context(int partition) throws Exception {
     JobConf conf = job.conf;
     TaskAttemptID id = job.attempt(TaskType.REDUCE, partition, 0);
     ReduceTask task = new ReduceTask("", id, partition, conf.getNumMapTasks(), 1);
@@ -88,36 +111,28 @@ final class Reducers {
             copyNanos += System.nanoTime();
           }
         };
-    ShuffleConsumerPlugin.Context<Object, Object> context =
-        new ShuffleConsumerPlugin.Context<>(
-            id,
-            conf,
-            FileSystem.getLocal(conf),
-            new Master(job, status, reported).umbilical(),
-            new LocalDirAllocator(MRConfig.LOCAL_DIR),
-            reporter(),
-            job.codec(),
-            null,
-            null,
-            counters.findCounter(TaskCounter.SPILLED_RECORDS),
-            counters.findCounter(TaskCounter.COMBINE_INPUT_RECORDS),
-            counters.findCounter(TaskCounter.SHUFFLED_MAPS),
-            counters.findCounter(TaskCounter.REDUCE_SHUFFLE_BYTES),
-            counters.findCounter(TaskCounter.FAILED_SHUFFLE),
-            counters.findCounter(TaskCounter.MERGED_MAP_OUTPUTS),
-            status,
-            copyPhase,
-            new Progress(),
-            task,
-            new MROutputFiles(),
-            null);
-    copyNanos -= System.nanoTime();
-    ShuffleConsumerPlugin<Object, Object> plugin =
-        (ShuffleConsumerPlugin<Object, Object>)
-            ReflectionUtils.newInstance(
-                conf.getClass(MRConfig.SHUFFLE_CONSUMER_PLUGIN, Shuffle.class), conf);
-    plugin.init(context);
-    return plugin.run();
+    return new ShuffleConsumerPlugin.Context<>(
+        id,
+        conf,
+        FileSystem.getLocal(conf),
+        new Master(job, status, reported).umbilical(),
+        new LocalDirAllocator(MRConfig.LOCAL_DIR),
+        reporter(),
+        job.codec(),
+        null,
+        null,
+        counters.findCounter(TaskCounter.SPILLED_RECORDS),
+        counters.findCounter(TaskCounter.COMBINE_INPUT_RECORDS),
+        counters.findCounter(TaskCounter.SHUFFLED_MAPS),
+        counters.findCounter(TaskCounter.REDUCE_SHUFFLE_BYTES),
+        counters.findCounter(TaskCounter.FAILED_SHUFFLE),
+        counters.findCounter(TaskCounter.MERGED_MAP_OUTPUTS),
+        status,
+        copyPhase,
+        new Progress(),
+        task,
+        new MROutputFiles(),
+        null);
   }
 
   /** It keeps counters, and ignores all else. */

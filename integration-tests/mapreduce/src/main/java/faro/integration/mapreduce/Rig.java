@@ -75,6 +75,9 @@ public final class Rig {
       case "reduce":
         new Reducers(job).run(answer);
         break;
+      case "schedule":
+        new Reducers(job).schedule(answer);
+        break;
       default:
         throw new IllegalArgumentException("no command is called " + command);
     }

@@ -104,7 +104,7 @@ class MapReducePluginSuite extends AnyFunSuite with BeforeAndAfterAll {
     Files.delete(cluster.output(2))
     val answer = job.reduce(Map("rig.mapsAtOnce" -> "2", "rig.obsolete" -> "2"))
     assert(answer("reported") == "" && answer("FAILED_SHUFFLE") == "0")
-    assert(answer("progress").matches(".*copy rate\\([2-5] of 6 at .*"))
+    assert(answer("progress").matches(".*copy rate\\([1-5] of 6 at .*"))
   }
 
   test("a map that succeeds twice is merged once, and one that is given up is not waited for") {
@@ -112,6 +112,15 @@ class MapReducePluginSuite extends AnyFunSuite with BeforeAndAfterAll {
     val byHttp = Lenient + (s"${Faro}service.port" -> "13571")
     assertMovedBy(job.reduce(Map("rig.twice" -> "2")), "FARO_SOCKET")
     assertMovedBy(job.reduce(byHttp + ("rig.twice" -> "2")), "HTTP")
+  }
+
+  test("in seeded histories, Faro's scheduler merges, reports and gives up just as Hadoop's does") {
+    val stock = rig("schedule", tasks(12, 1))
+    val faro = rig("schedule", tasks(12, 1) + ("rig.faro" -> "true"))
+    stock.keys.foreach(seed => assert(faro(seed) == stock(seed), seed))
+    for (decision <- Seq("dropped", "reported [attempt", "gave up", "done true", "done false")) {
+      assert(stock.values.exists(_.contains(decision)), decision)
+    }
   }
 
   test("each node that appears brings another fetcher, up to the job's limit") {

@@ -4,7 +4,7 @@ import java.io.InputStream;
 import org.apache.hadoop.mapred.Reporter;
 import org.apache.hadoop.mapreduce.TaskAttemptID;
 
-/** The record of a copy that the merger already has, as an output with nothing left to do. */
+/** The record of a copy that has been merged or dropped, as an output with nothing left to do. */
 final class Copied<K, V> extends MapOutput<K, V> {
   final MapHost host;
   final long start;

@@ -128,15 +128,16 @@ final class FaroScheduler<K, V> extends ShuffleSchedulerImpl<K, V> {
   synchronized void copied(MapHost host, long bytes, long start, long end, MapOutput<K, V> output)
       throws IOException {
     TaskAttemptID map = output.getMapId();
-    if (!needed.get(map.getTaskID().getId())) {
+    if (needed.get(map.getTaskID().getId())) {
+      output.commit();
+      shuffledMaps.increment(1);
+      shuffledBytes.increment(bytes);
+      strikeOff(map.getTaskID());
+    } else {
       output.abort();
-      return;
     }
-    output.commit();
-    shuffledMaps.increment(1);
-    shuffledBytes.increment(bytes);
+    // Even a needless copy makes Hadoop forget the earlier failures of its map and its node.
     untold.add(new Copied<>(map, host, bytes, start, end));
-    strikeOff(map.getTaskID());
   }
 
   /** Only Hadoop's fetcher calls this. */
