@@ -81,9 +81,10 @@ def measure(names: Sequence[str], rounds: int, scale: float, folder: Path) -> It
             samples += batch
             check_answers([sample for _, sample in samples])
             elapsed = time.monotonic() - started
-            print(f"Round {round_ + 1} of {rounds}, {elapsed:.0f} s in: {batch[0][1].side}")
+            print(f"Round {round_ + 1} of {rounds}, {elapsed:.0f} s in:")
             for _, sample in batch:
-                print(f"  {sample.figures['wall_seconds']:7.2f} s  {sample.job}", flush=True)
+                seconds = sample.figures["wall_seconds"]
+                print(f"  {seconds:7.2f} s  {sample.job}: {sample.side}", flush=True)
         for name in names:
             minor = suites.JOBS[name][0].application.spark if name in suites.JOBS else None
             setting = page.setting(minor)

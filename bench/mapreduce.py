@@ -37,11 +37,12 @@ CASES = [
     Case("Whole sort, 8 × 2 of 4 MiB", "job", 8, 2, 4096 * KIB, 1),
 ]
 NOTE = (
-    "The copy phase runs from before a reducer's plugin is loaded until it has every segment, and"
-    " is added up over reducers that run one after another. Each starts and stops an engine. In a"
-    " real job each reducer is a fresh JVM, which must also unpack and load the library: those rows"
-    " time up to ten reducers, against a warm handler. The whole sort runs on one NodeManager,"
-    " and is mostly the starting of containers."
+    "The copy phase runs from before a reducer's plugin is loaded until it has every segment and"
+    " has stopped its engine. The warm rows add up all the reducers, run one after another in one"
+    " JVM. In a real job each reducer is a fresh JVM, which must also unpack and load the library:"
+    " those rows are the mean of 20 such reducers, against a warm handler. The whole sort runs on"
+    " one NodeManager, and is mostly the starting of containers. Within a round the sides"
+    " alternate, after each fresh reducer or whole job."
 )
 
 
@@ -60,7 +61,7 @@ def run(side: str, scale: float, log: Path) -> list[Sample]:
     env = os.environ | {"SPARK_HOME": str(spark_home()), "LC_ALL": "C.UTF-8"}
     with tempfile.TemporaryDirectory(prefix="faro-bench-mapreduce-") as directory:
         results = Path(directory) / "results.jsonl"
-        return collect(side, [*java_of_tests(), main, side, results, *cases], results, log, env)
+        return collect(side, [*java_of_tests(), main, results, *cases], results, log, env)
 
 
 def render(runs: Runs) -> tuple[list[str], list[Ratio]]:
@@ -76,4 +77,5 @@ def render(runs: Runs) -> tuple[list[str], list[Ratio]]:
     return [table(header, rows), NOTE], ratios
 
 
-SUITE = Comparison("MapReduce", "MapReduce, against Hadoop's shuffle", SIDES, run, render)
+# One process alternates the two sides.
+SUITE = Comparison("MapReduce", "MapReduce, against Hadoop's shuffle", ("both",), run, render)

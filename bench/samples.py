@@ -22,7 +22,10 @@ class Sample:
 def collect(
     side: str, command: Sequence[str | Path], results: Path, log: Path, env: Mapping[str, str]
 ) -> list[Sample]:
-    """Runs a command that writes a line of JSON to `results` for each sample."""
+    """Runs a command that writes a line of JSON to `results` for each sample.
+
+    A sample is of `side`, unless it names its own.
+    """
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("w") as output:
         status = subprocess.call(command, stdout=output, stderr=output, env=env, cwd=results.parent)
@@ -30,7 +33,8 @@ def collect(
         lines = [line for line in log.read_text().splitlines() if not line.startswith("\tat ")]
         ending = "\n".join(lines[-20:])
         raise BenchmarkError(f"{ending}\nThe {side} side exited with {status}. See {log}")
-    return [Sample(side, **json.loads(line)) for line in results.read_text("utf-8").splitlines()]
+    lines = results.read_text("utf-8").splitlines()
+    return [Sample(**{"side": side} | json.loads(line)) for line in lines]
 
 
 def check_answers(samples: Sequence[Sample]) -> None:
