@@ -73,7 +73,7 @@ class SubmitSuite extends AnyFunSuite {
     assert(outcome.mentions("Did you mean spark.shuffle.faro.transport?") == 1)
   }
 
-  test("without the native library the job runs on Spark's shuffle, and says so once") {
+  test("without the native library the job runs on Spark's shuffle, and says so once", Slow) {
     val jar = editedJar(folder => Files.delete(bundledLibrary(folder)))
     val outcome = launch(submit(Local ++ onClassPath(jar): _*))
     assert(

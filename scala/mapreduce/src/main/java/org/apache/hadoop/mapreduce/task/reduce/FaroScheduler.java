@@ -99,7 +99,7 @@ final class FaroScheduler<K, V> extends ShuffleSchedulerImpl<K, V> {
   }
 
   /**
-   * Takes outputs that are still needed from a host. Only Hadoop knows which those are. It hands
+   * Takes outputs that are still needed from a host. Only Hadoop knows the obsolete ones. It hands
    * out a few at a time and looks through all the rest, so it is shown only that few.
    */
   synchronized List<TaskAttemptID> takeBatch(MapHost host) {
