@@ -32,7 +32,12 @@ object ServiceProbe extends Assertions {
     val service = start(disk)
     val (first, other) = (new Attempt(service, disk, 1, "a"), new Attempt(service, disk, 2, "b"))
     first.register("1", first.write("first"))
-    first.register("thief", other.write("private"))
+    try first.register("thief", other.write("private"))
+    catch {
+      // Spark 4.3's own service does this before Faro sees the registration. The stand-in does not.
+      case refusal: RuntimeException if refusal.toString.contains("is not within application") =>
+        println("Spark refused executor thief")
+    }
     other.register("1", other.write("other"))
     val daemon = first.ask(first.id)
     assert(daemon.executors.toArray.toSeq == Seq("1"))

@@ -134,7 +134,9 @@ class YarnSuite extends AnyFunSuite {
         Seq(s"-Dfaro.root=$Root", "-cp", classes.mkString(File.pathSeparator)) ++
         Seq(mainClass(ServiceProbe), temporary().toString)
       val outcome = network.run(command).finish()
-      assert(outcome.status == 0 && outcome.mentions("Leaving executor thief") == 1, outcome)
+      val refusals =
+        Seq("Leaving", "Spark refused").map(it => outcome.mentions(s"$it executor thief"))
+      assert(outcome.status == 0 && refusals.sum == 1, outcome)
     }
   }
 
