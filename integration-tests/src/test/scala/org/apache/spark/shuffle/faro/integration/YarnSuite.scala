@@ -134,9 +134,11 @@ class YarnSuite extends AnyFunSuite {
         Seq(s"-Dfaro.root=$Root", "-cp", classes.mkString(File.pathSeparator)) ++
         Seq(mainClass(ServiceProbe), temporary().toString)
       val outcome = network.run(command).finish()
-      val refusals =
-        Seq("Leaving", "Spark refused").map(it => outcome.mentions(s"$it executor thief"))
-      assert(outcome.status == 0 && refusals.sum == 1, outcome)
+      val byFaro = outcome.mentions("Leaving executor thief")
+      // Against the stand-in, the refusal must be Faro's own.
+      val bySpark =
+        if (SparksService.IsReal) outcome.mentions("Spark refused executor thief") else 0
+      assert(outcome.status == 0 && byFaro + bySpark == 1, outcome)
     }
   }
 
@@ -195,6 +197,8 @@ class YarnSuite extends AnyFunSuite {
 /** What stands for the operator's yarn-shuffle jar, unless `FARO_YARN_SHUFFLE_JAR` names one. */
 private object SparksService {
   private val real = sys.env.get("FARO_YARN_SHUFFLE_JAR")
+
+  val IsReal: Boolean = real.isDefined
 
   val Jar: String = real.getOrElse(sys.props("faro.yarnStandIn"))
 
